@@ -57,12 +57,14 @@ void copy_staged(const Tensor& dst, const Tensor& src, const Context& context) {
   execute(detail::plan_copy(dst, staged), dst, staged, context);
 }
 
-void fill(const char* operation, const Tensor& dst, const Scalar& value, const Context& context) {
+Tensor fill(const char* operation, const Tensor& dst, const Scalar& value, const Context& context) {
   TensorAccess::check_writable(operation, dst);
   std::byte element[sizeof(ComplexDouble)];
   value.store(dst.scalar_type(), element, operation);
   const detail::FillPlan plan = detail::plan_fill(dst, element);
+  Tensor result = dst;  // before the first write, as in copy_
   if (plan.numel > 0) detail::backend_for(dst.device()).fill(plan, dst, context);
+  return result;
 }
 
 }  // namespace
@@ -93,24 +95,21 @@ bool detail::copies_onto_itself(const CopyPlan& plan) {
 
 Tensor Tensor::copy_(const Tensor& src, const Context& context) const {
   detail::check_copy(*this, src);
+  Tensor self = *this;  // above rank 6 this allocates, so it comes before the first write
   const CopyPlan plan = detail::plan_copy(*this, src);
   if (overlap(*this, src) == Overlap::No) {
     execute(plan, *this, src, context);
   } else if (!copies_onto_itself(plan)) {
     copy_staged(*this, src, context);
   }
-  return *this;
+  return self;
 }
 
 Tensor Tensor::fill_(const Scalar& value, const Context& context) const {
-  fill("fill_", *this, value, context);
-  return *this;
+  return fill("fill_", *this, value, context);
 }
 
-Tensor Tensor::zero_(const Context& context) const {
-  fill("zero_", *this, 0, context);
-  return *this;
-}
+Tensor Tensor::zero_(const Context& context) const { return fill("zero_", *this, 0, context); }
 
 Tensor Tensor::copied(const char* operation, Device device, ScalarType dtype, MemoryFormat format,
                       const Context& context) const {

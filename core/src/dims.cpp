@@ -11,10 +11,12 @@ void detail::throw_dimension_too_large(std::uint64_t value) {
        " does not fit in int64; did an unsigned subtraction wrap?");
 }
 
-void Dims::reallocate(std::size_t capacity) {
+void Dims::reallocate(std::size_t capacity) try {
   auto* entries = new std::int64_t[capacity];
   std::copy(begin(), end(), entries);
   store_.heap = {entries, capacity};
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("Dims");
 }
 
 void Dims::push_back_on_heap(std::int64_t value) {

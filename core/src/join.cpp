@@ -63,15 +63,17 @@ Tensor concatenate(const char* operation, const std::vector<Tensor>& parts, std:
 
 }  // namespace
 
-Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim, const Context& context) {
+Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim, const Context& context) try {
   const ScalarType dtype = common_dtype("cat", tensors);
   // As in PyTorch, a tensor of sizes [0] joins anything, so that it can start a growing cache.
   std::vector<Tensor> parts = tensors;
   std::erase_if(parts, [](const Tensor& t) { return t.dim() == 1 && t.numel() == 0; });
   return concatenate("cat", parts.empty() ? tensors : parts, dim, dtype, context);
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("cat");
 }
 
-Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim, const Context& context) {
+Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim, const Context& context) try {
   const ScalarType dtype = common_dtype("stack", tensors);
   for (const Tensor& tensor : tensors) {
     if (tensor.sizes() != tensors[0].sizes()) {
@@ -89,6 +91,8 @@ Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim, const Context
   parts.reserve(tensors.size());
   for (const Tensor& tensor : tensors) parts.push_back(tensor.unsqueeze(axis));
   return concatenate("stack", parts, axis, dtype, context);
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("stack");
 }
 
 }  // namespace plait

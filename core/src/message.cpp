@@ -32,7 +32,23 @@ std::size_t printable_prefix(std::string_view text) {
   return c >= kSmallest[length] && is_shown_as_is(c) ? length : 0;
 }
 
+constexpr const char* kHeapExhausted = "the heap is exhausted; free some memory";
+
+// Copying an exception takes nothing from the heap. Never destroyed, as tensors outlive `main`.
+const Error& spare_error() {
+  static const auto* const error =
+      new Error(ErrorCode::OutOfMemory, join_text("allocate: ", kHeapExhausted));
+  return *error;
+}
+[[maybe_unused]] const Error& made_while_there_is_memory = spare_error();
+
 }  // namespace
+
+void throw_heap_exhausted(const char* operation) try {
+  fail(ErrorCode::OutOfMemory, operation, kHeapExhausted);
+} catch (const std::bad_alloc&) {
+  throw Error(spare_error());
+}
 
 std::string quote(std::string_view text) {
   std::string quoted = "\"";

@@ -5,6 +5,7 @@
 #include <plait/error.h>
 #include <plait/tensor.h>
 
+#include <new>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -43,5 +44,9 @@ template <class... Parts>
                                                  const Parts&... parts) {
   throw Error(code, join_text(operation, ": ", parts...));
 }
+
+/// Throws `ErrorCode::OutOfMemory` in place of a `std::bad_alloc`, which whatever uses the heap
+/// catches. With no room even for the message, that lacks the operation.
+[[noreturn, gnu::cold]] void throw_heap_exhausted(const char* operation);
 
 }  // namespace plait::detail

@@ -27,13 +27,15 @@ struct Parts {
   Tensor values;   // [nnz, the other sizes..]
 };
 
-Tensor assemble(const Tensor& indices, const Tensor& values, const Dims& sizes) {
+Tensor assemble(const Tensor& indices, const Tensor& values, const Dims& sizes) try {
   auto parts = std::make_shared<Parts>(Parts{indices.as_read_only(), values});
   Tensor sparse =
       TensorAccess::make(detail::wrap_storage(nullptr, 0, values.device(), std::move(parts)),
                          values.scalar_type(), sizes, {}, 0, values.is_read_only());
   TensorAccess::set_layout(sparse, Layout::Sparse);
   return sparse;
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("sparse_coo");
 }
 
 const Parts& parts_of(const char* operation, const Tensor& tensor) {

@@ -9,7 +9,7 @@
 namespace plait::detail {
 
 StorageRef allocate_storage(const char* operation, std::int64_t nbytes, Device device,
-                            const std::shared_ptr<Allocator>& allocator, const Stream& stream) {
+                            const std::shared_ptr<Allocator>& allocator, const Stream& stream) try {
   if (allocator && resolve_device(operation, allocator->device()) != device) {
     fail(ErrorCode::InvalidArgument, operation, "the allocator serves ", allocator->device(),
          ", but the tensor is to be on ", device);
@@ -38,11 +38,15 @@ StorageRef allocate_storage(const char* operation, std::int64_t nbytes, Device d
          kStorageAlignment, " bytes");
   }
   return reference;
+} catch (const std::bad_alloc&) {
+  throw_heap_exhausted(operation);
 }
 
 StorageRef wrap_storage(std::byte* data, std::int64_t nbytes, Device device,
-                        std::shared_ptr<const void> owner) {
+                        std::shared_ptr<const void> owner) try {
   return StorageRef(new Storage{{data, nbytes, device}, nullptr, {}, std::move(owner)});
+} catch (const std::bad_alloc&) {
+  throw_heap_exhausted("from_blob");
 }
 
 void destroy(StorageHeader* header) noexcept {
