@@ -9,10 +9,11 @@ namespace plait::detail {
 namespace {
 
 /// Adds an axis to a list that is sorted by falling destination stride.
-void insert_sorted(PlanAxis* axes, int& rank, const PlanAxis& axis) {
+void insert_sorted(PlanAxis* axes, int& rank, std::int64_t size, std::int64_t dst_stride,
+                   std::int64_t src_stride) {
   int at = rank++;
-  for (; at > 0 && axes[at - 1].dst_stride < axis.dst_stride; --at) axes[at] = axes[at - 1];
-  axes[at] = axis;
+  for (; at > 0 && axes[at - 1].dst_stride < dst_stride; --at) axes[at] = axes[at - 1];
+  axes[at] = {size, dst_stride, src_stride};
 }
 
 bool continues(std::int64_t outer_stride, std::int64_t inner_stride, std::int64_t inner_size) {
@@ -36,14 +37,20 @@ int merge(PlanAxis* axes, int rank) {
   return last + 1;
 }
 
-int densest_source_axis(const CopyPlan& plan) {
-  int best = plan.rank - 1;
-  for (int i = best - 1; i >= 0; --i) {
-    // Less one, a stride of 0 wraps to the largest.
-    if (magnitude(plan.axes[i].src_stride) - 1 < magnitude(plan.axes[best].src_stride) - 1)
-      best = i;
-  }
-  return best;
+template <class Word>
+std::uint64_t repeated(const std::byte* element) {
+  Word bits = 0;
+  std::memcpy(&bits, element, sizeof(Word));
+  return bits * (UINT64_MAX / static_cast<Word>(UINT64_MAX));
+}
+
+void repeat_element(std::byte (&pattern)[16], const std::byte* element, std::int64_t width) {
+  const std::uint64_t first = width == 1   ? repeated<std::uint8_t>(element)
+                              : width == 2 ? repeated<std::uint16_t>(element)
+                              : width == 4 ? repeated<std::uint32_t>(element)
+                                           : repeated<std::uint64_t>(element);
+  const std::uint64_t words[] = {first, width == 16 ? repeated<std::uint64_t>(element + 8) : first};
+  std::memcpy(pattern, words, sizeof(pattern));
 }
 
 CopyKind classify(const CopyPlan& plan) {
@@ -59,6 +66,16 @@ CopyKind classify(const CopyPlan& plan) {
 }
 
 }  // namespace
+
+int densest_source_axis(const CopyPlan& plan, int rank) {
+  int best = rank - 1;
+  for (int i = best - 1; i >= 0; --i) {
+    // Less one, a stride of 0 wraps to the largest.
+    if (magnitude(plan.axes[i].src_stride) - 1 < magnitude(plan.axes[best].src_stride) - 1)
+      best = i;
+  }
+  return best;
+}
 
 CopyPlan plan_copy(const Tensor& dst, const Tensor& src) {
   const Dims& sizes = TensorAccess::sizes(dst);
@@ -86,11 +103,11 @@ CopyPlan plan_copy(const Tensor& dst, const Tensor& src) {
       plan.src += (axis.size - 1) * axis.src_stride * src.element_size();
       axis = {axis.size, -axis.dst_stride, -axis.src_stride};
     }
-    insert_sorted(plan.axes, plan.rank, axis);
+    insert_sorted(plan.axes, plan.rank, axis.size, axis.dst_stride, axis.src_stride);
   }
   if (plan.rank == 0) plan.axes[plan.rank++] = {1, 1, 1};
   plan.rank = merge(plan.axes, plan.rank);
-  plan.src_axis = densest_source_axis(plan);
+  plan.src_axis = densest_source_axis(plan, plan.rank);
   plan.kind = classify(plan);
   return plan;
 }
@@ -103,9 +120,7 @@ FillPlan plan_fill(const Tensor& dst, const std::byte* element) {
   plan.element_size = dst.element_size();
   plan.numel = 0;
   plan.dst = TensorAccess::data(dst);
-  for (std::size_t i = 0; i < sizeof(plan.pattern); ++i) {
-    plan.pattern[i] = element[i & static_cast<std::size_t>(plan.element_size - 1)];
-  }
+  repeat_element(plan.pattern, element, plan.element_size);
   if (dst.numel() == 0) return plan;
 
   plan.numel = 1;
@@ -116,7 +131,7 @@ FillPlan plan_fill(const Tensor& dst, const std::byte* element) {
       plan.dst += (sizes[d] - 1) * stride * plan.element_size;
       stride = -stride;
     }
-    insert_sorted(plan.axes, plan.rank, {sizes[d], stride, 0});
+    insert_sorted(plan.axes, plan.rank, sizes[d], stride, 0);
     plan.numel *= sizes[d];
   }
   if (plan.rank == 0) plan.axes[plan.rank++] = {1, 1, 0};

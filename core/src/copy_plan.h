@@ -67,6 +67,10 @@ void check_copy(const Tensor& dst, const Tensor& src);
 /// `src` must broadcast to `dst`, and `dst` must not overlap itself.
 CopyPlan plan_copy(const Tensor& dst, const Tensor& src);
 
+/// Of the first `rank` axes, the one that steps least far in the source, but does step; else the
+/// last.
+int densest_source_axis(const CopyPlan& plan, int rank);
+
 /// Whether every element would land where it already is.
 bool copies_onto_itself(const CopyPlan& plan);
 

@@ -10,9 +10,25 @@
 
 namespace plait::detail {
 
+/// As below, for any sizes.
+std::int64_t checked_unusual_numel(const char* operation, const Dims& sizes,
+                                   std::int64_t element_size);
+
 /// The number of elements. Throws, in the name of `operation`, for a negative size, too many axes,
 /// or a byte count that does not fit in int64.
-std::int64_t checked_numel(const char* operation, const Dims& sizes, std::int64_t element_size = 1);
+inline std::int64_t checked_numel(const char* operation, const Dims& sizes,
+                                  std::int64_t element_size = 1) {
+  std::int64_t numel = 1;
+  for (const std::int64_t size : sizes) {
+    if (size <= 0 || __builtin_mul_overflow(numel, size, &numel)) {
+      return checked_unusual_numel(operation, sizes, element_size);
+    }
+  }
+  std::int64_t nbytes = 0;
+  const bool usual =
+      sizes.size() <= kMaxRank && !__builtin_mul_overflow(numel, element_size, &nbytes);
+  return usual ? numel : checked_unusual_numel(operation, sizes, element_size);
+}
 
 /// The offsets, in elements, of the lowest and the highest element from the first.
 struct Reach {
@@ -27,10 +43,6 @@ Reach checked_reach(const char* operation, const Dims& sizes, const Dims& stride
 
 /// As `contiguous_strides`, for sizes that are already checked.
 Dims format_strides(const char* operation, const Dims& sizes, MemoryFormat format);
-
-/// The same, into a list of the right length.
-void set_format_strides(const char* operation, const Dims& sizes, MemoryFormat format,
-                        Dims& strides);
 
 /// The axes from the largest stride to the smallest. Those of stride 0 keep their place.
 Dims axes_by_stride(const Dims& sizes, const Dims& strides);

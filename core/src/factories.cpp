@@ -46,10 +46,12 @@ Tensor make(const char* operation, const Dims& sizes, const TensorOptions& optio
   const std::int64_t width = element_size(dtype);
   const std::int64_t nbytes = detail::checked_numel(operation, sizes, width) * width;
   const Device device = detail::resolve_device(operation, options.device.value_or(Device::cpu()));
-  Tensor tensor = TensorAccess::shaped(dtype, sizes);
-  detail::set_format_strides(operation, sizes,
-                             options.memory_format.value_or(MemoryFormat::Contiguous),
-                             TensorAccess::strides_to_set(tensor));
+  Tensor tensor = TensorAccess::unattached(dtype, sizes.size());
+  TensorAccess::set_row_major(tensor, sizes.data(), sizes.size());
+  if (options.memory_format) {
+    TensorAccess::strides_to_set(tensor) =
+        detail::format_strides(operation, sizes, *options.memory_format);
+  }
   TensorAccess::attach(tensor, detail::allocate_storage(operation, nbytes, device,
                                                         options.allocator, options.stream));
   return tensor;

@@ -37,7 +37,8 @@ void check_one_stride_per_size(const char* operation, const Dims& sizes, const D
 
 }  // namespace
 
-std::int64_t checked_numel(const char* operation, const Dims& sizes, std::int64_t element_size) {
+std::int64_t checked_unusual_numel(const char* operation, const Dims& sizes,
+                                   std::int64_t element_size) {
   if (sizes.size() > kMaxRank) {
     fail(ErrorCode::InvalidArgument, operation, sizes.size(), " axes are more than the limit of ",
          kMaxRank);
@@ -81,13 +82,6 @@ Reach checked_reach(const char* operation, const Dims& sizes, const Dims& stride
 }
 
 Dims format_strides(const char* operation, const Dims& sizes, MemoryFormat format) {
-  Dims strides = sizes;
-  set_format_strides(operation, sizes, format, strides);
-  return strides;
-}
-
-void set_format_strides(const char* operation, const Dims& sizes, MemoryFormat format,
-                        Dims& strides) {
   const std::size_t rank = sizes.size();
   if (!fits_rank(format, rank)) {
     if (format == MemoryFormat::Preserve) {
@@ -96,12 +90,14 @@ void set_format_strides(const char* operation, const Dims& sizes, MemoryFormat f
     fail(ErrorCode::InvalidArgument, operation, format, " needs rank ",
          format == MemoryFormat::ChannelsLast ? 4 : 5, ", not sizes ", sizes);
   }
+  Dims strides = Dims::filled(rank, 0);
   std::int64_t stride = 1;
   for (std::size_t depth = 0; depth < rank; ++depth) {
     const std::size_t d = axis_at(format, rank, depth);
     strides[d] = stride;
     stride *= std::max<std::int64_t>(sizes[d], 1);
   }
+  return strides;
 }
 
 Dims axes_by_stride(const Dims& sizes, const Dims& strides) {

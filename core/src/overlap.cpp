@@ -50,7 +50,7 @@ Overlap meets_below(const Steps& axes, int top, std::int64_t span_below, int& bu
   return sum.reaches(span_below - axes.steps[top].distance, budget);
 }
 
-Overlap overlap_within(const Dims& sizes, const Dims& strides) {
+[[gnu::noinline]] Overlap search_within(const Dims& sizes, const Dims& strides) {
   const Steps axes(sizes, strides);
   Overlap answer = Overlap::No;
   int budget = kSearchBudget;
@@ -70,13 +70,27 @@ Overlap overlap_within(const Dims& sizes, const Dims& strides) {
   return answer;
 }
 
+Overlap overlap_within(const Dims& sizes, const Dims& strides) {
+  // Most tensors are row-major, perhaps with gaps, and need no sorting.
+  std::int64_t span = 0;
+  for (std::size_t d = sizes.size(); d-- > 0;) {
+    if (sizes[d] == 1) continue;
+    std::int64_t reach = 0;  // which nothing has checked, if the tensor is empty
+    if (strides[d] <= span || __builtin_mul_overflow(sizes[d] - 1, strides[d], &reach) ||
+        __builtin_add_overflow(span, reach, &span)) {
+      return search_within(sizes, strides);
+    }
+  }
+  return Overlap::No;
+}
+
 /// The addresses of a tensor's first and last bytes; `first > last` if it has none.
 struct ByteRange {
   std::uintptr_t first;
   std::uintptr_t last;
 };
 
-ByteRange byte_range(const Tensor& tensor) {
+[[gnu::always_inline]] inline ByteRange byte_range(const Tensor& tensor) {
   const Dims& sizes = TensorAccess::sizes(tensor);
   const Dims& strides = TensorAccess::strides(tensor);
   const auto width = static_cast<std::uintptr_t>(tensor.element_size());

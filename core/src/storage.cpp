@@ -14,10 +14,10 @@ StorageRef allocate_storage(const char* operation, std::int64_t nbytes, Device d
     fail(ErrorCode::InvalidArgument, operation, "the allocator serves ", allocator->device(),
          ", but the tensor is to be on ", device);
   }
-  auto* storage = new Storage{{nullptr, 0, device},
-                              allocator ? allocator : backend_for(device).default_allocator(device),
-                              device.is_cpu() ? Stream() : stream};
+  auto* storage = new Storage({nullptr, 0, device});
   StorageRef reference(storage);
+  storage->allocator = allocator ? allocator : backend_for(device).default_allocator(device);
+  if (!device.is_cpu()) storage->stream = stream;
   if (nbytes == 0) return reference;
 
   void* block = nullptr;
@@ -44,7 +44,9 @@ StorageRef allocate_storage(const char* operation, std::int64_t nbytes, Device d
 
 StorageRef wrap_storage(std::byte* data, std::int64_t nbytes, Device device,
                         std::shared_ptr<const void> owner) try {
-  return StorageRef(new Storage{{data, nbytes, device}, nullptr, {}, std::move(owner)});
+  auto* storage = new Storage({data, nbytes, device});
+  storage->owner = std::move(owner);
+  return StorageRef(storage);
 } catch (const std::bad_alloc&) {
   throw_heap_exhausted("from_blob");
 }

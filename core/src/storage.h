@@ -16,6 +16,9 @@ inline constexpr std::size_t kStorageAlignment = 64;
 
 /// The memory that views share: a block from `allocator`, or foreign memory kept by `owner`.
 struct Storage : StorageHeader {
+  // Not an aggregate, which g++ would clear with `rep stos`: that shows in a small tensor's cost.
+  explicit Storage(const StorageHeader& header) : StorageHeader(header) {}
+
   std::shared_ptr<Allocator> allocator = {};
   Stream stream = {};  // the one that the block was allocated for
   std::shared_ptr<const void> owner = {};

@@ -2,6 +2,7 @@
 
 #include <plait/tensor.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <utility>
 
@@ -13,40 +14,36 @@ namespace plait::detail {
 struct TensorAccess {
   static Tensor make(StorageRef storage, ScalarType dtype, Dims sizes, Dims strides,
                      std::int64_t offset = 0, bool read_only = false) {
-    Tensor tensor;
-    tensor.storage_ = std::move(storage);
+    Tensor tensor(std::move(storage), dtype, 0, offset, read_only);
     tensor.sizes_ = std::move(sizes);
     tensor.strides_ = std::move(strides);
-    tensor.offset_ = offset;
-    tensor.dtype_ = dtype;
-    tensor.read_only_ = read_only;
     return tensor;
   }
 
   static void set_layout(Tensor& t, Layout layout) { t.layout_ = layout; }
 
-  // Views and small tensors are built in place: moving a list that was just written stalls.
+  // Views and small tensors are built in place, entry by entry: moving a list that was just written
+  // stalls, and g++ clears a default Tensor with `rep stos`, which takes longer than all the rest.
 
-  /// A view of `t` with `sizes`, unchecked, and as many strides for the caller to set. It starts as
-  /// a copy because g++ clears a new Tensor with `rep stos`, which takes longer than all the rest.
-  static Tensor with_sizes(const Tensor& t, const Dims& sizes) {
-    Tensor view = t;
-    view.sizes_ = sizes;
-    view.strides_ = sizes;
-    return view;
+  /// A view of `t` with `rank` sizes and strides of 0, for the caller to set.
+  [[gnu::always_inline]] static Tensor with_rank(const Tensor& t, std::size_t rank) {
+    return {t.storage_, t.dtype_, rank, t.offset_, t.read_only_};
   }
-  static Tensor without_axes(const Tensor& t) { return with_sizes(t, {}); }
-  static void add_axis(Tensor& t, std::int64_t size, std::int64_t stride) {
-    t.sizes_.push_back(size);
-    t.strides_.push_back(stride);
+  /// The same with no storage yet.
+  [[gnu::always_inline]] static Tensor unattached(ScalarType dtype, std::size_t rank) {
+    return {{}, dtype, rank, 0, false};
   }
-  /// A tensor of `sizes`, with no storage yet and every stride 0.
-  static Tensor shaped(ScalarType dtype, const Dims& sizes) {
-    Tensor tensor;
-    tensor.dtype_ = dtype;
-    for (const std::int64_t size : sizes) add_axis(tensor, size, 0);
-    return tensor;
+  /// Sets the `rank` axes of `t` to `sizes`, which are checked, with row-major strides.
+  [[gnu::always_inline]] static void set_row_major(Tensor& t, const std::int64_t* sizes,
+                                                   std::size_t rank) {
+    std::int64_t* const size = t.sizes_.data();
+    std::int64_t* const stride = t.strides_.data();
+    for (std::int64_t step = 1; rank-- > 0; step *= std::max<std::int64_t>(size[rank], 1)) {
+      size[rank] = sizes[rank];
+      stride[rank] = step;
+    }
   }
+  static Dims& sizes_to_set(Tensor& t) { return t.sizes_; }
   static Dims& strides_to_set(Tensor& t) { return t.strides_; }
   static void attach(Tensor& t, StorageRef storage) { t.storage_ = std::move(storage); }
 

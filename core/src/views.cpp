@@ -30,30 +30,66 @@ class AxisSet {
 /// At rank 0, PyTorch lets these dims through wherever there is nothing to do.
 bool names_no_axis(std::int64_t dim) { return dim == 0 || dim == -1; }
 
-/// The usual case of `view`, in one pass: row-major elements, and sizes that are all given. Fills
-/// in `new_strides`, or returns false to leave the rest, and the errors, to the general code.
-bool view_row_major(const Dims& sizes, const Dims& strides, const Dims& new_sizes,
-                    Dims& new_strides) {
-  bool usual = new_sizes.size() <= kMaxRank;
-  std::int64_t numel = 1;
-  for (std::size_t d = sizes.size(); d-- > 0; numel *= sizes[d]) usual &= strides[d] == numel;
-  std::int64_t stride = 1;
-  std::int64_t* const out = new_strides.data();
-  const std::int64_t* const size = new_sizes.data();
-  for (std::size_t d = new_sizes.size(); d-- > 0;) {
-    out[d] = stride;
-    usual &= size[d] > 0 && !__builtin_mul_overflow(stride, size[d], &stride);
-  }
-  return usual && stride == numel;
-}
+// Up to this rank a Dims is known to be inline, which lets the compiler drop its other paths.
+constexpr std::size_t kUsualRank = 6;
 
-/// Sets the `strides`, and any -1 in `sizes`; false if no strides show `source` that way.
-bool try_view(const char* operation, const Tensor& source, Dims& sizes, Dims& strides) {
+/// The usual case of `view`: row-major elements, and as many of them in sizes that are all given.
+[[gnu::always_inline]] inline bool is_usual_view(const Tensor& source, const Dims& sizes) {
   const Dims& old_sizes = TensorAccess::sizes(source);
   const Dims& old_strides = TensorAccess::strides(source);
-  if (view_row_major(old_sizes, old_strides, sizes, strides)) return true;
-  detail::infer_sizes_in_place(operation, sizes, source.numel());
-  return detail::find_view_strides(old_sizes, old_strides, sizes, strides);
+  if (sizes.size() > kUsualRank || old_sizes.size() > kUsualRank ||
+      old_strides.size() > kUsualRank) {
+    return false;
+  }
+  std::int64_t numel = 1;
+  for (std::size_t d = old_sizes.size(); d-- > 0; numel *= old_sizes[d]) {
+    if (old_strides[d] != numel) return false;
+  }
+  std::int64_t wanted = 1;
+  for (const std::int64_t size : sizes) {
+    if (size <= 0 || __builtin_mul_overflow(wanted, size, &wanted)) return false;
+  }
+  return wanted == numel;
+}
+
+[[gnu::always_inline]] inline Tensor usual_view(const Tensor& source, const Dims& sizes) {
+  const std::size_t rank = sizes.size();
+  const std::int64_t* const wanted = sizes.data();
+  Tensor result = TensorAccess::with_rank(source, rank);
+  TensorAccess::set_row_major(result, wanted, rank);
+  return result;
+}
+
+/// Any `view`; or, with a `context` to copy in, any `reshape`.
+[[gnu::noinline]] Tensor any_view(const char* operation, const Tensor& source, const Dims& sizes,
+                                  const Context* context) {
+  Tensor result = TensorAccess::with_rank(source, sizes.size());
+  Dims& new_sizes = TensorAccess::sizes_to_set(result);
+  for (std::size_t d = 0; d < sizes.size(); ++d) new_sizes[d] = sizes[d];
+  detail::infer_sizes_in_place(operation, new_sizes, source.numel());
+  if (detail::find_view_strides(TensorAccess::sizes(source), TensorAccess::strides(source),
+                                new_sizes, TensorAccess::strides_to_set(result))) {
+    return result;
+  }
+  if (context == nullptr) {
+    fail(ErrorCode::InvalidArgument, operation, "cannot see ", source, " with strides ",
+         TensorAccess::strides(source), " as ", new_sizes, " without copying; use reshape()");
+  }
+  result = source.clone(MemoryFormat::Contiguous, *context).view(new_sizes);
+  return result;
+}
+
+/// Copies `count` axes of `source`, from `from`, to `result`, from `to`.
+[[gnu::always_inline]] inline void copy_axes(Tensor& result, std::size_t to, const Tensor& source,
+                                             std::size_t from, std::size_t count) {
+  const std::int64_t* const old_size = TensorAccess::sizes(source).data() + from;
+  const std::int64_t* const old_stride = TensorAccess::strides(source).data() + from;
+  std::int64_t* const new_size = TensorAccess::sizes_to_set(result).data() + to;
+  std::int64_t* const new_stride = TensorAccess::strides_to_set(result).data() + to;
+  for (std::size_t d = 0; d < count; ++d) {
+    new_size[d] = old_size[d];
+    new_stride[d] = old_stride[d];
+  }
 }
 
 /// A slice's bound, counted from the start and clamped to [lowest, highest].
@@ -67,20 +103,13 @@ std::int64_t clamped_bound(std::int64_t bound, std::int64_t size, std::int64_t l
 // The offset moves only in views that have elements, so that it always stays inside the storage.
 
 Tensor Tensor::view(const Dims& sizes) const {
-  Tensor result = TensorAccess::with_sizes(strided("view"), sizes);
-  if (!try_view("view", *this, result.sizes_, result.strides_)) {
-    fail(ErrorCode::InvalidArgument, "view", "cannot see ", *this, " with strides ", strides_,
-         " as ", result.sizes_, " without copying; use reshape()");
-  }
-  return result;
+  if (is_usual_view(strided("view"), sizes)) return usual_view(*this, sizes);
+  return any_view("view", *this, sizes, nullptr);
 }
 
 Tensor Tensor::reshape(const Dims& sizes, const Context& context) const {
-  Tensor result = TensorAccess::with_sizes(strided("reshape"), sizes);
-  if (!try_view("reshape", *this, result.sizes_, result.strides_)) {
-    result = clone(MemoryFormat::Contiguous, context).view(result.sizes_);
-  }
-  return result;
+  if (is_usual_view(strided("reshape"), sizes)) return usual_view(*this, sizes);
+  return any_view("reshape", *this, sizes, &context);
 }
 
 Tensor Tensor::flatten(std::int64_t start_dim, std::int64_t end_dim, const Context& context) const {
@@ -141,10 +170,9 @@ Tensor Tensor::select(std::int64_t dim, std::int64_t index) const {
   if (index < -sizes_[d] || index >= sizes_[d]) {
     fail(ErrorCode::OutOfRange, "select", "index ", index, " is outside dim ", dim, " of ", *this);
   }
-  Tensor result = TensorAccess::without_axes(*this);
-  for (std::size_t i = 0; i < sizes_.size(); ++i) {
-    if (i != d) TensorAccess::add_axis(result, sizes_[i], strides_[i]);
-  }
+  Tensor result = TensorAccess::with_rank(*this, sizes_.size() - 1);
+  copy_axes(result, 0, *this, 0, d);
+  copy_axes(result, d, *this, d + 1, sizes_.size() - d - 1);
   if (numel() > 0) result.offset_ += (index < 0 ? index + sizes_[d] : index) * strides_[d];
   return result;
 }
@@ -190,9 +218,11 @@ Tensor Tensor::flip(const Dims& dims) const {
 }
 
 Tensor Tensor::squeeze() const {
-  Tensor result = TensorAccess::without_axes(strided("squeeze"));
+  Tensor result = TensorAccess::with_rank(strided("squeeze"), 0);
   for (std::size_t d = 0; d < sizes_.size(); ++d) {
-    if (sizes_[d] != 1) TensorAccess::add_axis(result, sizes_[d], strides_[d]);
+    if (sizes_[d] == 1) continue;
+    result.sizes_.push_back(sizes_[d]);
+    result.strides_.push_back(strides_[d]);
   }
   return result;
 }
@@ -203,7 +233,7 @@ Tensor Tensor::squeeze(std::int64_t dim) const {
 }
 
 Tensor Tensor::unsqueeze(std::int64_t dim) const {
-  Tensor result = TensorAccess::without_axes(strided("unsqueeze"));
+  Tensor result = TensorAccess::with_rank(strided("unsqueeze"), sizes_.size() + 1);
   const std::int64_t rank = this->dim();
   if (dim < -rank - 1 || dim > rank) {
     fail(ErrorCode::OutOfRange, "unsqueeze", "the new dim of ", *this, " must be from ", -rank - 1,
@@ -213,27 +243,36 @@ Tensor Tensor::unsqueeze(std::int64_t dim) const {
     fail(ErrorCode::InvalidArgument, "unsqueeze", *this, " is at the limit of ", kMaxRank, " axes");
   }
   const auto d = static_cast<std::size_t>(dim < 0 ? dim + rank + 1 : dim);
-  for (std::size_t i = 0; i < sizes_.size(); ++i) {
-    if (i == d) TensorAccess::add_axis(result, 1, scaled_stride(strides_[i], sizes_[i]));
-    TensorAccess::add_axis(result, sizes_[i], strides_[i]);
-  }
-  if (d == sizes_.size()) TensorAccess::add_axis(result, 1, 1);
+  copy_axes(result, 0, *this, 0, d);
+  result.sizes_[d] = 1;
+  result.strides_[d] = d < sizes_.size() ? scaled_stride(strides_[d], sizes_[d]) : 1;
+  copy_axes(result, d + 1, *this, d, sizes_.size() - d);
   return result;
 }
 
 Tensor Tensor::expand(const Dims& sizes) const {
-  Tensor result = TensorAccess::without_axes(strided("expand"));
   const auto refuse = [&] {
     fail(ErrorCode::InvalidArgument, "expand", "cannot expand ", *this, " to ", sizes,
          "; only axes of size 1 and new leading axes can grow");
   };
-  if (sizes.size() < sizes_.size()) refuse();
-  const std::size_t added = sizes.size() - sizes_.size();
-  for (std::size_t d = 0; d < added; ++d) TensorAccess::add_axis(result, sizes[d], 0);
-  for (std::size_t d = 0; d < sizes_.size(); ++d) {
-    const std::int64_t size = sizes[added + d] == -1 ? sizes_[d] : sizes[added + d];
-    if (size != sizes_[d] && sizes_[d] != 1) refuse();
-    TensorAccess::add_axis(result, size, size == sizes_[d] ? strides_[d] : 0);
+  const std::size_t rank = sizes.size();
+  if (rank < strided("expand").sizes_.size()) refuse();
+  const std::size_t added = rank - sizes_.size();
+  const std::int64_t* const wanted = sizes.data();
+  const std::int64_t* const old_size = sizes_.data();
+  const std::int64_t* const old_stride = strides_.data();
+  Tensor result = TensorAccess::with_rank(*this, rank);
+  std::int64_t* const new_size = result.sizes_.data();
+  std::int64_t* const new_stride = result.strides_.data();
+  for (std::size_t d = 0; d < rank; ++d) {
+    new_size[d] = wanted[d];
+    if (d < added) continue;
+    if (wanted[d] == -1 || wanted[d] == old_size[d - added]) {
+      new_size[d] = old_size[d - added];
+      new_stride[d] = old_stride[d - added];
+    } else if (old_size[d - added] != 1) {
+      refuse();
+    }
   }
   detail::checked_numel("expand", result.sizes_, element_size());
   // New axes of size 1 get the stride that unsqueeze gives, as in PyTorch.

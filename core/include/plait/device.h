@@ -38,29 +38,30 @@ class CudaDevice {
 /// `cpu`, `cuda:N`, or `cuda`: whichever GPU is current when a tensor is made.
 class Device {
  public:
-  constexpr Device(CudaDevice device) noexcept : Device(DeviceType::CUDA, device.index()) {}
+  constexpr Device(CudaDevice device) noexcept : Device(device.index()) {}
 
-  static constexpr Device cpu() noexcept { return {DeviceType::CPU, kNoIndex}; }
-  static constexpr Device cuda() noexcept { return {DeviceType::CUDA, kNoIndex}; }
+  static constexpr Device cpu() noexcept { return Device(kCpu); }
+  static constexpr Device cuda() noexcept { return Device(kCurrentGpu); }
   static constexpr Device cuda(int index) { return CudaDevice(index); }
 
-  constexpr DeviceType type() const noexcept { return type_; }
-  constexpr bool is_cpu() const noexcept { return type_ == DeviceType::CPU; }
-  constexpr bool is_cuda() const noexcept { return type_ == DeviceType::CUDA; }
+  constexpr DeviceType type() const noexcept {
+    return is_cpu() ? DeviceType::CPU : DeviceType::CUDA;
+  }
+  constexpr bool is_cpu() const noexcept { return code_ == kCpu; }
+  constexpr bool is_cuda() const noexcept { return code_ != kCpu; }
   constexpr std::optional<int> index() const noexcept {
-    return index_ == kNoIndex ? std::nullopt : std::optional<int>(index_);
+    return code_ < 0 ? std::nullopt : std::optional<int>(code_);
   }
 
   friend constexpr bool operator==(Device, Device) = default;
 
  private:
-  static constexpr int kNoIndex = -1;
+  static constexpr int kCpu = -2;
+  static constexpr int kCurrentGpu = -1;
 
-  constexpr Device(DeviceType type, int index) noexcept
-      : type_(type), index_(static_cast<std::int8_t>(index)) {}
+  constexpr explicit Device(int code) noexcept : code_(static_cast<std::int16_t>(code)) {}
 
-  DeviceType type_;
-  std::int8_t index_;
+  std::int16_t code_;  // one of the above, or an index: a single member is passed in one piece
 };
 
 PLAIT_API std::string to_string(DeviceType type);

@@ -52,7 +52,12 @@ class Dims {
   /// `count` entries, each `value`.
   static Dims filled(std::size_t count, std::int64_t value) {
     Dims dims;
-    while (dims.size_ < count) dims.push_back(value);
+    for (std::int64_t& slot : dims.store_.entries) slot = value;
+    if (count <= kInline) [[likely]] {
+      dims.size_ = count;
+    } else {
+      for (dims.size_ = kInline; dims.size_ < count;) dims.push_back_on_heap(value);
+    }
     return dims;
   }
 

@@ -19,6 +19,7 @@
 #include <optional>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace plait {
@@ -246,6 +247,15 @@ class PLAIT_API Tensor {
     DeviceType device;
     bool writes;
   };
+
+  Tensor(detail::StorageRef storage, ScalarType dtype, std::size_t rank, std::int64_t offset,
+         bool read_only)
+      : storage_(std::move(storage)),
+        sizes_(Dims::filled(rank, 0)),
+        strides_(Dims::filled(rank, 0)),
+        offset_(offset),
+        dtype_(dtype),
+        read_only_(read_only) {}
 
   const Tensor& checked(const char* operation) const {
     if (!defined()) throw_not_strided(operation);
