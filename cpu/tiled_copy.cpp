@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/src/float_environment.h"
+#include "core/src/poison.h"
 #include "cpu/engines.h"
 #include "cpu/parallel.h"
 #include "cpu/row_table.h"
@@ -91,8 +92,9 @@ class TileWorker {
                            .aliased = tiling_.aliased};
     // Whole blocks read on past the last column, which is safe only where there is more source.
     const std::int64_t reach = row_bytes + kTransposeBlockBytes;
-    const bool safe = reach <= source.left() * copy_.cell_bytes ||
-                      offset + rows_.highest() + reach <= copy_.readable_bytes;
+    const bool safe =
+        reach <= source.left() * copy_.cell_bytes ||
+        (!detail::kReadsOnlyElements && offset + rows_.highest() + reach <= copy_.readable_bytes);
     if (!safe || tiling_.src_step != copy_.src_width) stage(tile, matrix);
     copy_.transpose(strip, copy_.strip_pitch, matrix, ahead_);
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/src/poison.h"
 #include "cpu/interleaved_runs.h"
 #include "cpu/simd/kernels.h"
 #include "cpu/simd/targets.h"
@@ -199,6 +200,7 @@ std::int64_t gather_vectors([[maybe_unused]] std::byte* dst, [[maybe_unused]] co
     const auto evens = [&](const std::byte* p) HWY_ATTR {
       return hn::ConcatEven(d, load(d, p + kVectorBytes), load(d, p));
     };
+    if (detail::kReadsOnlyElements && stride > 0) return 0;
     // These read the gap after their last element, so one more element must follow it.
     if (stride == 2) each(1, evens);
     if (stride == 4) {
