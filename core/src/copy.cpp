@@ -140,10 +140,6 @@ Tensor Tensor::contiguous(const Context& context) const {
   return contiguous(MemoryFormat::Contiguous, context);
 }
 
-Tensor Tensor::to(ScalarType dtype, const Context& context) const {
-  return converted(checked("to").device(), dtype, context);
-}
-
 Tensor Tensor::to(Device device, const Context& context) const {
   return converted(device, dtype_, context);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <plait/allocator.h>
-#include <plait/storage_ref.h>
+#include <plait/detail/storage_ref.h>
 #include <plait/stream.h>
 
 #include <cstddef>

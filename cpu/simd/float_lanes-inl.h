@@ -1,6 +1,6 @@
-// The conversions of <plait/float_format.h> on whole vectors. Included once per instruction set,
-// and empty for the scalar one. Highway's own narrowing conversions are used only where they are
-// hardware instructions: its emulations truncate, and lose infinity and NaN.
+// The conversions of <plait/detail/float_format.h> on whole vectors. Included once per instruction
+// set, and empty for the scalar one. Highway's own narrowing conversions are used only where they
+// are hardware instructions: its emulations truncate, and lose infinity and NaN.
 //
 // float8 goes by way of bfloat16, which holds it exactly and fits twice the lanes of a float32.
 

@@ -3,8 +3,8 @@
 // Several elements in registers, moved to and from memory by one instruction.
 
 #include <cuda_runtime.h>
+#include <plait/detail/float_format.h>
 #include <plait/dispatch.h>
-#include <plait/float_format.h>
 
 #include <cstddef>
 #include <cstdint>

@@ -90,8 +90,10 @@ void bind_readers(nb::module_& module) {
   nb::class_<SafetensorsFile>(module, "SafetensorsFile",
                               "An open file, or an index with its shards; only headers are read.")
       .def(nb::init<const Path&>(), "path"_a, WithoutGil())
-      .def("entries", &SafetensorsFile::entries, nb::rv_policy::copy, "In order of name.")
-      .def("metadata", &SafetensorsFile::metadata)
+      .def(
+          "entries", [](const SafetensorsFile& self) { return self.entries(); },
+          "In order of name.")
+      .def("metadata", [](const SafetensorsFile& self) { return self.metadata(); })
       .def("tensor", &SafetensorsFile::tensor, "name"_a, WithoutGil(),
            "A read-only view of the mapped file.")
       .def("bytes", &SafetensorsFile::bytes, "name"_a, WithoutGil(),

@@ -28,14 +28,15 @@ class Accessor {
 
   /// `{i, j}`, of any integer types.
   struct Index {
-    template <detail::Integer... I>
-    PLAIT_HOST_DEVICE constexpr Index(I... i) : values{static_cast<std::int64_t>(i)...} {
-      static_assert(sizeof...(I) == N, "give one index for each axis");
+    template <detail::Integer... Int>
+    PLAIT_HOST_DEVICE constexpr Index(Int... i) : values{static_cast<std::int64_t>(i)...} {
+      static_assert(sizeof...(Int) == N, "give one index for each axis");
     }
 
     std::int64_t values[kSlots];
   };
 
+  /// Copies `N` sizes and `N` strides, in elements, and checks nothing.
   PLAIT_HOST_DEVICE Accessor(T* data, const std::int64_t* sizes, const std::int64_t* strides)
       : data_(data) {
     for (int d = 0; d < N; ++d) {
@@ -51,8 +52,8 @@ class Accessor {
   }
 
   /// Unchecked, but for an assertion.
-  template <detail::Integer... I>
-  PLAIT_HOST_DEVICE T& operator()(I... i) const {
+  template <detail::Integer... Int>
+  PLAIT_HOST_DEVICE T& operator()(Int... i) const {
     assert(contains(Index(i...)));
     return data_[offset(Index(i...))];
   }
@@ -61,8 +62,8 @@ class Accessor {
   PLAIT_HOST_DEVICE T& operator[](std::int64_t i) const { return (*this)(i); }
 
   /// Throws `ErrorCode::OutOfRange` unless each index is in [0, size). For the host only.
-  template <detail::Integer... I>
-  T& at(I... i) const {
+  template <detail::Integer... Int>
+  T& at(Int... i) const {
     const Index index(i...);
     if (!contains(index)) detail::throw_bad_index(index.values, sizes_, N);
     return data_[offset(index)];

@@ -11,7 +11,7 @@
 namespace plait {
 
 /// Where tensors get their memory. A tensor's storage keeps its allocator alive, and may give its
-/// block back from any thread.
+/// block back from any thread. Functions that later releases add here will have defaults.
 class PLAIT_API Allocator {
  public:
   virtual ~Allocator() = default;
@@ -38,7 +38,8 @@ struct AllocatorStats {
 };
 
 /// A thread-safe allocator that keeps freed blocks for reuse. Out of memory, it gives them back and
-/// tries again before it throws `ErrorCode::OutOfMemory`.
+/// tries again before it throws `ErrorCode::OutOfMemory`. It may gain pure virtual functions, so
+/// derive your own from `Allocator`.
 class PLAIT_API CachingAllocator : public Allocator {
  public:
   static constexpr std::size_t kNoLimit = SIZE_MAX;

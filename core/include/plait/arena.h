@@ -11,6 +11,8 @@ namespace plait {
 /// Serves tensors from one fixed buffer, front to back, and throws `ErrorCode::OutOfMemory` when it
 /// is full. Space comes back once everything allocated after it has been freed too. Thread-safe.
 /// It does not wait for GPU work, so use an arena over device memory from one stream only.
+///
+///     auto x = empty(sizes, {.allocator = std::make_shared<Arena>(bytes)});
 class PLAIT_API Arena final : public Allocator {
  public:
   /// Over `capacity` bytes of CPU memory of its own.

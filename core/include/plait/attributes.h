@@ -1,6 +1,6 @@
 #pragma once
 
-/// Marks what a shared build of the library exports.
+/// Marks what a shared build of the library exports. Not for use outside plait.
 #define PLAIT_API __attribute__((visibility("default")))
 
 /// Marks what CUDA kernels may call too.

@@ -95,7 +95,8 @@ class PLAIT_API MultiBorrow {
   MultiBorrow(MultiBorrow&&) noexcept = default;
   MultiBorrow& operator=(MultiBorrow&&) noexcept = default;
 
-  /// The tensor of the request's `read[i]`, which is read-only, or of its `write[i]`.
+  /// The tensor of the request's `read[i]`, which is read-only, or of its `write[i]`. These throw
+  /// if there is no such entry, and after `release`.
   const Tensor& read(std::size_t i) const;
   const Tensor& write(std::size_t i) const;
 

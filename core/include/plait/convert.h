@@ -1,8 +1,8 @@
 #pragma once
 
 #include <plait/attributes.h>
+#include <plait/detail/float_format.h>
 #include <plait/element_types.h>
-#include <plait/float_format.h>
 
 #include <cstdint>
 #include <type_traits>

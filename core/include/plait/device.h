@@ -23,6 +23,7 @@ class CudaDevice {
  public:
   static constexpr int kMaxIndex = 127;
 
+  /// Throws unless `index` is from 0 to `kMaxIndex`.
   constexpr explicit CudaDevice(int index) : index_(static_cast<std::int8_t>(index)) {
     if (index < 0 || index > kMaxIndex) detail::throw_bad_device_index(index);
   }
@@ -68,6 +69,8 @@ PLAIT_API std::string to_string(DeviceType type);
 PLAIT_API std::string to_string(Device device);
 PLAIT_API std::ostream& operator<<(std::ostream& out, DeviceType type);
 PLAIT_API std::ostream& operator<<(std::ostream& out, Device device);
+/// Like every `parse_*` function, it ignores letter case, outer spaces and a `torch.` prefix, and
+/// throws `ParseError`.
 PLAIT_API Device parse_device(std::string_view text);
 
 }  // namespace plait

@@ -37,7 +37,8 @@ class Dims {
 
   Dims() noexcept = default;
 
-  /// `{2, rows, v.size()}`: the entries may be of different integer types.
+  /// `{2, rows, v.size()}`: the entries may be of different integer types. `Dims(3)` is `{3}`
+  /// too; for three entries, see `filled`.
   template <detail::Integer First, detail::Integer... Rest>
   Dims(First first, Rest... rest) : Dims() {
     push_back(entry(first));
@@ -113,15 +114,21 @@ class Dims {
  private:
   static constexpr std::size_t kInline = 6;
 
-  template <class I>
-  static std::int64_t entry(I value) {
-    if constexpr (std::is_unsigned_v<I> && sizeof(I) == sizeof(std::int64_t)) {
-      if (value > static_cast<I>(INT64_MAX)) detail::throw_dimension_too_large(value);
+  template <class Int>
+  static std::int64_t entry(Int value) {
+    if constexpr (std::is_unsigned_v<Int> && sizeof(Int) == sizeof(std::int64_t)) {
+      if (value > static_cast<Int>(INT64_MAX)) detail::throw_dimension_too_large(value);
     }
     return static_cast<std::int64_t>(value);
   }
 
+  // g++ 12 blames this line for its own faulty unwinding of nested aggregates in a braced list.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
   bool on_heap() const noexcept { return size_ > kInline; }
+#pragma GCC diagnostic pop
   void release() noexcept {
     if (on_heap()) [[unlikely]] {
       free_heap();

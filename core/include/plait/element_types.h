@@ -1,9 +1,10 @@
 #pragma once
 
 // The C++ types of the dtypes that the language lacks. All are trivial, and usable in CUDA kernels.
+// Name them by their aliases, such as `Half`: the templates' arguments are private.
 
 #include <plait/attributes.h>
-#include <plait/float_format.h>
+#include <plait/detail/float_format.h>
 
 #include <cstdint>
 #include <iosfwd>
@@ -15,6 +16,17 @@ namespace detail {
 
 template <class T>
 concept Arithmetic = std::is_arithmetic_v<T>;
+
+struct QInt8Tag;
+struct QUInt8Tag;
+struct QInt32Tag;
+struct QUInt4x2Tag;
+struct QUInt2x4Tag;
+struct Bits1x8Tag;
+struct Bits2x4Tag;
+struct Bits4x2Tag;
+struct Bits8Tag;
+struct Bits16Tag;
 
 }  // namespace detail
 
@@ -80,7 +92,8 @@ class ComplexNumber {
   PLAIT_HOST_DEVICE constexpr ComplexNumber(T real, T imag = T{}) : real_(real), imag_(imag) {}
   /// For the host; a kernel has `convert`.
   template <ComplexElement Other>
-  constexpr ComplexNumber(const Other& z) : real_(z.real()), imag_(z.imag()) {}
+  constexpr ComplexNumber(const Other& z)
+      : real_(static_cast<T>(z.real())), imag_(static_cast<T>(z.imag())) {}
 
   PLAIT_HOST_DEVICE constexpr T real() const { return real_; }
   PLAIT_HOST_DEVICE constexpr T imag() const { return imag_; }
@@ -111,16 +124,16 @@ struct RawCode {
   }
 };
 
-using QInt8 = RawCode<std::int8_t, struct QInt8Tag>;
-using QUInt8 = RawCode<std::uint8_t, struct QUInt8Tag>;
-using QInt32 = RawCode<std::int32_t, struct QInt32Tag>;
-using QUInt4x2 = RawCode<std::uint8_t, struct QUInt4x2Tag>;
-using QUInt2x4 = RawCode<std::uint8_t, struct QUInt2x4Tag>;
-using Bits1x8 = RawCode<std::uint8_t, struct Bits1x8Tag>;
-using Bits2x4 = RawCode<std::uint8_t, struct Bits2x4Tag>;
-using Bits4x2 = RawCode<std::uint8_t, struct Bits4x2Tag>;
-using Bits8 = RawCode<std::uint8_t, struct Bits8Tag>;
-using Bits16 = RawCode<std::uint16_t, struct Bits16Tag>;
+using QInt8 = RawCode<std::int8_t, detail::QInt8Tag>;
+using QUInt8 = RawCode<std::uint8_t, detail::QUInt8Tag>;
+using QInt32 = RawCode<std::int32_t, detail::QInt32Tag>;
+using QUInt4x2 = RawCode<std::uint8_t, detail::QUInt4x2Tag>;
+using QUInt2x4 = RawCode<std::uint8_t, detail::QUInt2x4Tag>;
+using Bits1x8 = RawCode<std::uint8_t, detail::Bits1x8Tag>;
+using Bits2x4 = RawCode<std::uint8_t, detail::Bits2x4Tag>;
+using Bits4x2 = RawCode<std::uint8_t, detail::Bits4x2Tag>;
+using Bits8 = RawCode<std::uint8_t, detail::Bits8Tag>;
+using Bits16 = RawCode<std::uint16_t, detail::Bits16Tag>;
 
 template <class T>
 concept SmallFloatElement = std::is_same_v<T, SmallFloat<typename T::Format>>;
@@ -138,8 +151,10 @@ concept CodeElement = sizeof(T) == sizeof(typename T::Code) && requires(const T&
 /// Where a format has no infinity, `infinity()` is what overflow gives: its largest value, or NaN.
 template <class F>
 struct std::numeric_limits<plait::SmallFloat<F>> : std::numeric_limits<float> {
+ private:
   using T = plait::SmallFloat<F>;
 
+ public:
   static constexpr bool has_infinity = F::kSpecials == plait::detail::Specials::Ieee;
   static constexpr bool has_signaling_NaN = has_infinity;
   static constexpr bool is_iec559 = std::is_same_v<T, plait::Half>;

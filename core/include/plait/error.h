@@ -8,6 +8,7 @@
 
 namespace plait {
 
+/// Like every enumeration here, it may gain values at the end.
 enum class ErrorCode {
   InvalidArgument,
   OutOfRange,
@@ -22,7 +23,9 @@ enum class ErrorCode {
   Unsupported,
 };
 
-/// What plait throws. The message is one line, and the call that threw has written nothing.
+/// What plait throws. The message is one line, for people: programs should test `code()`. A call
+/// that refuses its arguments has written nothing. Out of memory, what makes text or a standard
+/// container may throw `std::bad_alloc` instead.
 class PLAIT_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message);

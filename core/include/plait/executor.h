@@ -6,7 +6,8 @@
 
 namespace plait {
 
-/// A reference to a function of a task's index. Cheap to copy; valid until `Executor::run` returns.
+/// A reference to a function of a task's index, which must not throw. Cheap to copy; valid until
+/// `Executor::run` returns.
 class Task {
  public:
   template <std::invocable<int> Function>
@@ -21,7 +22,8 @@ class Task {
   void (*call_)(const void*, int);
 };
 
-/// Lends plait the host program's own threads, through `Context::executor`.
+/// Lends plait the host program's own threads, through `Context::executor`. Each thread that passes
+/// it to plait may call it, at the same time. Functions that later releases add will have defaults.
 class PLAIT_API Executor {
  public:
   virtual ~Executor() = default;
@@ -42,7 +44,7 @@ PLAIT_API Executor& default_executor();
 /// else PLAIT_NUM_THREADS, or else what the affinity mask and the cgroup quota allow.
 PLAIT_API int num_threads();
 
-/// From 1 to 1024. May be called at any time; jobs under way keep their threads.
+/// From 1 to 1024, or it throws. May be called at any time; jobs under way keep their threads.
 PLAIT_API void set_num_threads(int count);
 
 }  // namespace plait

@@ -1,6 +1,7 @@
 #pragma once
 
-// The basics. File formats and adapters for other libraries are in io/ and interop/.
+// The basics. File formats are in io/, adapters for other libraries in interop/, and inference
+// operations in nn/. The folder detail/ and the namespace `plait::detail` are private.
 
 #include <plait/accessor.h>
 #include <plait/allocator.h>

@@ -16,6 +16,7 @@
 
 /// The one table of dtypes: X(enumerator, constant, element type, name, short name, family).
 /// A row's position is its value, which is PyTorch's, so rows are only ever appended.
+/// The macro is plait's own, and its columns may change; programs use `kScalarTypes` or `dispatch`.
 #define PLAIT_FOR_EACH_SCALAR_TYPE(X)                                                            \
   X(Byte, kUInt8, std::uint8_t, "uint8", "u8", Integer)                                          \
   X(Char, kInt8, std::int8_t, "int8", "i8", Integer)                                             \

@@ -27,7 +27,8 @@ struct EventOptions {
   bool timing = false;
 };
 
-/// A point in a stream, made by `Stream::record`. Copies name the same point.
+/// A point in a stream, made by `Stream::record`. Copies name the same point, and threads may
+/// share one.
 class PLAIT_API Event {
  public:
   /// One that has already been reached.
@@ -46,7 +47,8 @@ class PLAIT_API Event {
   std::shared_ptr<const detail::EventState> state_;
 };
 
-/// A queue of work on a GPU. Copies name the same queue. Work on the CPU ignores it.
+/// A queue of work on a GPU. Copies name the same queue, and threads may share one. Work on the CPU
+/// ignores it. What needs a GPU that is not there throws `ErrorCode::DeviceUnavailable`.
 class PLAIT_API Stream {
  public:
   /// CUDA's default stream, on whichever GPU the work is for.

@@ -3,13 +3,14 @@
 #include <plait/accessor.h>
 #include <plait/attributes.h>
 #include <plait/context.h>
+#include <plait/detail/storage_ref.h>
 #include <plait/device.h>
 #include <plait/dims.h>
+#include <plait/error.h>
 #include <plait/layout.h>
 #include <plait/memory_format.h>
 #include <plait/scalar.h>
 #include <plait/scalar_type.h>
-#include <plait/storage_ref.h>
 #include <plait/tensor_spec.h>
 
 #include <concepts>
@@ -36,7 +37,7 @@ struct TensorAccess;
 /// array. Negative dims and indices count from the end.
 class PLAIT_API Tensor {
  public:
-  /// Not `defined()`: every other member throws.
+  /// Not `defined()`, as is one that was moved from: every other member throws.
   Tensor() noexcept = default;
 
   // Queries
@@ -129,7 +130,7 @@ class PLAIT_API Tensor {
   /// A view that refuses writes. Other views of the storage can still make them.
   Tensor as_read_only() const;
 
-  // Writing
+  // Writing. These return this tensor, and throw `ErrorCode::ReadOnly` if it is read-only.
 
   /// Copies `src` into this tensor, broadcasting, converting and crossing devices as needed.
   /// The two may overlap: the result is as if `src` had been read first.
@@ -154,7 +155,10 @@ class PLAIT_API Tensor {
   Tensor contiguous(Format format, const Context& context = {}) const {
     return strided("contiguous").is_contiguous(format) ? *this : clone(format, context);
   }
-  Tensor to(ScalarType dtype, const Context& context = {}) const;
+  template <std::same_as<ScalarType> Dtype>
+  Tensor to(Dtype dtype, const Context& context = {}) const {
+    return converted(checked("to").device(), dtype, context);
+  }
   Tensor to(Device device, const Context& context = {}) const;
   template <std::same_as<ScalarType> Dtype>
   Tensor to(Device device, Dtype dtype, const Context& context = {}) const {

@@ -1,4 +1,4 @@
-#include <plait/interop/matrix_layout.h>
+#include <plait/detail/matrix_layout.h>
 #include <plait/overlap.h>
 
 #include "core/src/extents.h"

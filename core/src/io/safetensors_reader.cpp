@@ -186,15 +186,15 @@ struct SafetensorsFile::State {
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
     : state_(std::make_shared<State>(path)) {}
 
-const std::vector<SafetensorsEntry>& SafetensorsFile::entries() const { return state_->entries; }
+const std::vector<SafetensorsEntry>& SafetensorsFile::entries() const& { return state_->entries; }
 
 const SafetensorsEntry* SafetensorsFile::find(std::string_view name) const {
   return detail::find_entry(state_->entries, name);
 }
 
-const Metadata& SafetensorsFile::metadata() const { return state_->metadata; }
+const Metadata& SafetensorsFile::metadata() const& { return state_->metadata; }
 
-const std::optional<SafetensorsIndex>& SafetensorsFile::index() const { return state_->index; }
+const std::optional<SafetensorsIndex>& SafetensorsFile::index() const& { return state_->index; }
 
 Tensor SafetensorsFile::tensor(std::string_view name) const {
   const auto [entry, file, offset] = state_->locate(name);

@@ -2,8 +2,8 @@
 
 // Eigen (3.4 through 5) and plait over the same memory. The program supplies Eigen's headers.
 
+#include <plait/detail/matrix_layout.h>
 #include <plait/factories.h>
-#include <plait/interop/matrix_layout.h>
 #include <plait/tensor.h>
 
 #include <Eigen/Core>

@@ -38,7 +38,7 @@ class PLAIT_API NpyFile {
 };
 
 /// Writes one tensor piece by piece. Nothing appears at `path` before `commit`, and a writer that
-/// is dropped sooner leaves nothing behind.
+/// is dropped sooner leaves nothing behind. One thread at a time may use it.
 class PLAIT_API NpyWriter {
  public:
   /// Throws for a dtype that NumPy lacks, such as bfloat16.

@@ -59,13 +59,18 @@ class PLAIT_API SafetensorsFile {
   explicit SafetensorsFile(const std::filesystem::path& path);
 
   /// In order of name.
-  const std::vector<SafetensorsEntry>& entries() const;
-  /// Null if there is no such tensor.
+  const std::vector<SafetensorsEntry>& entries() const&;
+  /// Null if there is no such tensor. The entry lives as long as this file or a copy of it.
   const SafetensorsEntry* find(std::string_view name) const;
   /// With shards, all of theirs; the first to set a key wins.
-  const Metadata& metadata() const;
+  const Metadata& metadata() const&;
   /// Empty for a single file.
-  const std::optional<SafetensorsIndex>& index() const;
+  const std::optional<SafetensorsIndex>& index() const&;
+
+  // A temporary gives copies, so that a loop over `SafetensorsFile(path).entries()` is safe.
+  std::vector<SafetensorsEntry> entries() const&& { return entries(); }
+  Metadata metadata() const&& { return metadata(); }
+  std::optional<SafetensorsIndex> index() const&& { return index(); }
 
   /// A read-only view of the mapped file, which it keeps alive; a copy if the data is misaligned.
   /// Replacing or deleting the file does it no harm, but as with any mapping, touching it after
@@ -84,7 +89,8 @@ class PLAIT_API SafetensorsFile {
 };
 
 /// Writes tensors piece by piece, for those that are not in memory all at once. Nothing appears at
-/// `path` before `commit`, and a writer that is dropped sooner leaves nothing behind.
+/// `path` before `commit`, and a writer that is dropped sooner leaves nothing behind. One thread at
+/// a time may use it.
 class PLAIT_API SafetensorsWriter {
  public:
   /// Takes the whole file's disk space at once, where the file system can.
