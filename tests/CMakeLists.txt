@@ -8,6 +8,8 @@ add_library(plait_suite OBJECT
   support/quantize_reference.cpp
   support/reference.cpp
   support/view_check.cpp
+  api/runtime_api_test.cpp
+  api/tensor_api_test.cpp
   core/borrow_test.cpp
   core/convert_test.cpp
   core/copy_test.cpp
@@ -48,7 +50,8 @@ find_path(PLAIT_CCCL_HEADERS cuda/std/mdspan PATHS ENV CUDA_PATH /usr/local/cuda
   PATH_SUFFIXES include/cccl include)
 foreach(headers PLAIT_EIGEN_HEADERS PLAIT_CCCL_HEADERS)
   if(${headers})
-    set_property(SOURCE core/interop/adapter_test.cpp APPEND PROPERTY COMPILE_OPTIONS -isystem${${headers}})
+    set_property(SOURCE core/interop/adapter_test.cpp api/runtime_api_test.cpp
+      APPEND PROPERTY COMPILE_OPTIONS -isystem${${headers}})
   endif()
 endforeach()
 
