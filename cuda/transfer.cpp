@@ -157,8 +157,7 @@ class Transfer {
   }
 
   Tensor staging(Device device) const {
-    std::shared_ptr<Allocator> allocator = context_.allocator;
-    if (allocator && resolve_device(kName, allocator->device()) != device) allocator = nullptr;
+    std::shared_ptr<Allocator> allocator = allocator_for(kName, context_, device);
     if (!allocator && device.is_cpu() && bytes() <= kLargestPinnedStaging) {
       allocator = cu::pinned_allocator();
     }

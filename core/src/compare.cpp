@@ -9,11 +9,13 @@
 #include "core/src/float_environment.h"
 #include "core/src/make_tensor.h"
 #include "core/src/message.h"
+#include "core/src/raw_codes.h"
 #include "core/src/tensor_access.h"
 
 namespace plait {
 namespace {
 
+using detail::as_numbers;
 using detail::fail;
 
 // Elements compared at a time, so that the temporaries stay in the cache whatever the tensors'
@@ -57,11 +59,6 @@ bool with_exact_type(ScalarType dtype, const Visitor& visitor) {
 }
 
 bool is_nan(std::complex<double> z) { return std::isnan(z.real()) || std::isnan(z.imag()); }
-
-Tensor as_numbers(const Tensor& t) {
-  if (is_numeric_type(t.scalar_type())) return t;
-  return t.reinterpret(t.element_size() == 1 ? kUInt8 : t.element_size() == 2 ? kUInt16 : kUInt32);
-}
 
 void check_comparable(const char* operation, const Tensor& a, const Tensor& b) {
   detail::TensorAccess::check_strided(operation, a);

@@ -6,6 +6,7 @@
 
 #include "core/src/backend.h"
 #include "core/src/copy_plan.h"
+#include "core/src/extents.h"
 #include "core/src/make_tensor.h"
 #include "core/src/message.h"
 #include "core/src/sparse.h"
@@ -25,15 +26,6 @@ void check_convertible(const char* operation, const Tensor& src, ScalarType dtyp
   }
 }
 
-bool broadcasts_to(const Dims& from, const Dims& to) {
-  if (from.size() > to.size()) return false;
-  const std::size_t added = to.size() - from.size();
-  for (std::size_t d = 0; d < from.size(); ++d) {
-    if (from[d] != to[added + d] && from[d] != 1) return false;
-  }
-  return true;
-}
-
 void execute(const CopyPlan& plan, const Tensor& dst, const Tensor& src, const Context& context) {
   if (plan.kind == detail::CopyKind::Nothing) return;
   detail::backend_for(dst.is_cuda() ? dst.device() : src.device()).copy(plan, dst, src, context);
@@ -49,10 +41,7 @@ Tensor without_repeats(Tensor src) {
 
 void copy_staged(const Tensor& dst, const Tensor& src, const Context& context) {
   Context staging = context;
-  if (staging.allocator &&
-      detail::resolve_device("copy_", staging.allocator->device()) != src.device()) {
-    staging.allocator = nullptr;
-  }
+  staging.allocator = detail::allocator_for("copy_", context, src.device());
   const Tensor staged = without_repeats(src).clone(staging);
   execute(detail::plan_copy(dst, staged), dst, staged, context);
 }

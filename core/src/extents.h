@@ -57,6 +57,16 @@ bool find_view_strides(const Dims& sizes, const Dims& strides, const Dims& new_s
 /// As `infer_sizes`.
 void infer_sizes_in_place(const char* operation, Dims& sizes, std::int64_t numel);
 
+/// Whether `expand` takes sizes `from` to `to`.
+inline bool broadcasts_to(const Dims& from, const Dims& to) {
+  if (from.size() > to.size()) return false;
+  const std::size_t added = to.size() - from.size();
+  for (std::size_t d = 0; d < from.size(); ++d) {
+    if (from[d] != to[added + d] && from[d] != 1) return false;
+  }
+  return true;
+}
+
 /// `a * b`, or `a` if that overflows. For strides, where it can overflow only on an axis that is
 /// never stepped along.
 inline std::int64_t scaled_stride(std::int64_t a, std::int64_t b) {

@@ -79,13 +79,20 @@ Tensor detail::make_tensor(const char* operation, ScalarType dtype, const Dims& 
                             sizes, std::move(strides));
 }
 
+std::shared_ptr<Allocator> detail::allocator_for(const char* operation, const Context& context,
+                                                 Device device) {
+  if (!context.allocator) return nullptr;
+  const Device own = context.allocator->device();
+  const bool serves = own.type() == device.type() && resolve_device(operation, own) == device;
+  return serves ? context.allocator : nullptr;
+}
+
 Tensor detail::make_temporary(const char* operation, ScalarType dtype, const Dims& sizes,
                               Device device, const Context& context) {
-  const bool serves = context.allocator && context.allocator->device().type() == device.type();
   checked_numel(operation, sizes);
   return make_tensor(operation, dtype, sizes,
                      format_strides(operation, sizes, MemoryFormat::Contiguous), device,
-                     serves ? context.allocator : nullptr, context.stream);
+                     allocator_for(operation, context, device), context.stream);
 }
 
 Tensor detail::staged(const char* operation, const Tensor& tensor, ScalarType dtype, Device device,
@@ -94,7 +101,7 @@ Tensor detail::staged(const char* operation, const Tensor& tensor, ScalarType dt
     return tensor;
   }
   return make_temporary(operation, dtype, tensor.sizes(), device, context)
-      .copy_(tensor, {context.stream, context.executor, context.allocator, false});
+      .copy_(tensor, blocking(context));
 }
 
 Dims detail::strides_like(const char* operation, const Tensor& source, MemoryFormat format) {
@@ -104,9 +111,15 @@ Dims detail::strides_like(const char* operation, const Tensor& source, MemoryFor
                                           : format_strides(operation, sizes, format);
 }
 
+Context detail::blocking(Context context) {
+  context.non_blocking = false;
+  return context;
+}
+
 Context detail::host_context(const Context& context) {
-  const bool serves_host = context.allocator && context.allocator->device().is_cpu();
-  return {context.stream, context.executor, serves_host ? context.allocator : nullptr, false};
+  Context host = blocking(context);
+  host.allocator = allocator_for("cpu", context, Device::cpu());
+  return host;
 }
 
 Tensor empty(const Dims& sizes, const TensorOptions& options) {

@@ -17,8 +17,11 @@ Tensor make_tensor(const char* operation, ScalarType dtype, const Dims& sizes, D
 Tensor wrap_memory(const char* operation, const void* data, ScalarType dtype, bool read_only,
                    const Dims& sizes, const BlobOptions& options);
 
-/// Uninitialised and row-major. The context's allocator serves it if that is for this kind of
-/// device.
+/// The context's allocator if that serves `device`, which is resolved; else null, for the default.
+std::shared_ptr<Allocator> allocator_for(const char* operation, const Context& context,
+                                         Device device);
+
+/// Uninitialised and row-major, from `allocator_for` the device.
 Tensor make_temporary(const char* operation, ScalarType dtype, const Dims& sizes, Device device,
                       const Context& context);
 
@@ -30,8 +33,10 @@ Tensor staged(const char* operation, const Tensor& tensor, ScalarType dtype, Dev
 /// The strides of a dense tensor with the sizes of `source`; `format` may be Preserve.
 Dims strides_like(const char* operation, const Tensor& source, MemoryFormat format);
 
-/// `context` for a temporary on the host that is read at once: it blocks, and keeps its allocator
-/// only if that serves the CPU.
+/// `context`, with every copy between host and GPU finished on return.
+Context blocking(Context context);
+
+/// The same for a temporary on the host: it keeps its allocator only if that serves the CPU.
 Context host_context(const Context& context);
 
 }  // namespace plait::detail

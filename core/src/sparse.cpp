@@ -12,6 +12,7 @@
 #include "core/src/extents.h"
 #include "core/src/make_tensor.h"
 #include "core/src/message.h"
+#include "core/src/raw_codes.h"
 #include "core/src/tensor_access.h"
 
 namespace plait {
@@ -52,7 +53,7 @@ Tensor on_host(const char* operation, const Tensor& tensor, const Context& conte
 
 /// A row-major result made on the host, moved to `device` if that is another.
 Tensor delivered(const Tensor& host, Device device, const Context& context) {
-  return host.to(device, {context.stream, context.executor, context.allocator, false});
+  return host.to(device, detail::blocking(context));
 }
 
 void check_parts(const Tensor& indices, const Tensor& values, const Dims& sizes) {
@@ -209,12 +210,7 @@ class Entries {
 
 /// One byte for each element of the row-major `host`, 0 where the element is.
 Tensor nonzero_mask(const Tensor& host, const Context& context) {
-  const std::int64_t width = host.element_size();
-  const Tensor numbers = is_numeric_type(host.scalar_type())
-                             ? host
-                             : host.reinterpret(width == 1   ? kUInt8
-                                                : width == 2 ? kUInt16
-                                                             : kUInt32);
+  const Tensor numbers = detail::as_numbers(host);
   return staged("to_sparse", numbers, kBool, Device::cpu(), context).reinterpret(kUInt8);
 }
 
@@ -247,14 +243,13 @@ Tensor detail::empty_sparse(const char* operation, ScalarType dtype, const Dims&
 Tensor detail::copy_sparse(const Tensor& sparse, Device device, ScalarType dtype,
                            const Context& context) {
   Parts parts = parts_of("to", sparse);
-  Context copying = context;
   if (dtype != sparse.scalar_type()) {
     // The converted terms of a sum need not add up to the converted sum.
     const Entries entries("to", sparse, context);
     if (entries.had_duplicates()) parts = entries.summed();
   }
   // The host reads indices with no check of their own, so it must never see them half copied.
-  copying.non_blocking = false;
+  const Context copying = blocking(context);
   const auto copy = [&](const Tensor& part, ScalarType part_dtype) {
     return empty(part.sizes(), {.dtype = part_dtype,
                                 .device = device,

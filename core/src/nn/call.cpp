@@ -2,6 +2,7 @@
 
 #include <plait/overlap.h>
 
+#include "core/src/extents.h"
 #include "core/src/tensor_access.h"
 
 namespace plait::detail {
@@ -100,12 +101,7 @@ void Call::rank(const char* name, const Tensor& tensor, std::int64_t least, std:
 }
 
 void Call::broadcasts(const char* name, const Tensor& tensor, const Dims& sizes) const {
-  const Dims& own = TensorAccess::sizes(tensor);
-  bool fits = own.size() <= sizes.size();
-  for (std::size_t d = 0; fits && d < own.size(); ++d) {
-    fits = own[d] == 1 || own[d] == sizes[sizes.size() - own.size() + d];
-  }
-  if (!fits) {
+  if (!broadcasts_to(TensorAccess::sizes(tensor), sizes)) {
     refuse("cannot broadcast ", name, " ", tensor, " to ", sizes,
            "; counted from the end, each size must be equal or 1");
   }
