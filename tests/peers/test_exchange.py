@@ -195,3 +195,8 @@ held += [plait.from_dlpack(torch.ones(2)), plait.from_dlpack(numpy.ones(2)), hel
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_numpy_scalar_types_name_dtypes_and_keep_imaginary_parts():
+    assert plait.zeros(1, dtype=np.longlong).dtype is plait.int64
+    assert plait.full((), np.clongdouble(1 + 2j), dtype="c128").item() == 1 + 2j

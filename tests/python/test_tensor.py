@@ -34,6 +34,30 @@ def test_to_tells_a_dtype_from_a_device():
     assert x.to("cpu").data_ptr() == x.to(device=plait.Device.cpu()).data_ptr() == x.data_ptr()
 
 
+def test_a_device_type_equals_its_name_as_in_pytorch():
+    kind = grid().device.type
+    assert kind == "cpu" and kind == plait.DeviceType.CPU and kind in {"cpu"}
+    assert kind not in ("cuda", plait.DeviceType.CUDA, None) and plait.Device("cuda").type != "cpu"
+
+
+def test_complex_numbers_keep_both_parts():
+    class Rotation:
+        def __complex__(self):
+            return 1 + 2j
+
+    assert complex(plait.full((), Rotation(), dtype="c64")) == 1 + 2j
+    with pytest.raises(plait.Error, match="imaginary"):
+        plait.full((), Rotation())
+
+
+@pytest.mark.parametrize("name", ["model.pt", "model.NPZ", "model.gguf"])
+def test_save_refuses_the_name_of_another_format(name, tmp_path):
+    for saved in (grid(), {"x": grid()}):
+        with pytest.raises(plait.Error, match="not as"):
+            plait.save(saved, tmp_path / name)
+    assert not any(tmp_path.iterdir())
+
+
 @pytest.mark.skipif(plait.cu.device_count() > 0, reason="there is a GPU")
 def test_a_missing_gpu_is_explained():
     with pytest.raises(plait.Error) as caught:

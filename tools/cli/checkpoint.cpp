@@ -10,6 +10,8 @@
 
 #include "tools/cli/text.h"
 
+#include "core/src/io/other_endings.h"
+
 namespace plait::cli {
 namespace {
 
@@ -22,9 +24,6 @@ constexpr std::int64_t kFortranChunkBytes = 160 << 20;
 
 constexpr std::string_view kIndexEnding = ".index.json";
 constexpr std::string_view kShardEnding = ".safetensors";
-// A safetensors file under one of these names would mislead whoever opens it next.
-constexpr std::string_view kOtherEndings[] = {".bin", ".ckpt", ".gguf", ".h5", ".json",
-                                              ".npz", ".onnx", ".pkl",  ".pt", ".pth"};
 
 [[noreturn]] void refuse(const fs::path& path, const std::string& why) {
   throw std::runtime_error("convert: " + quote(path.native()) + " " + why);
@@ -49,7 +48,7 @@ Format output_format(const fs::path& path, const Input& input) {
   if (name.ends_with(kIndexEnding)) return Format::Index;
   if (name.ends_with(".npy")) return Format::Npy;
   if (path == "-") refuse(path, "is not a file, and the output must be one; name it");
-  for (const std::string_view ending : kOtherEndings) {
+  for (const std::string_view ending : detail::kOtherEndings) {
     if (!name.ends_with(ending)) continue;
     refuse(path,
            "names a format that plait does not write; end it in .safetensors, "

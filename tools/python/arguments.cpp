@@ -66,7 +66,7 @@ ScalarType read(Like<ScalarType> dtype) {
   const nb::handle object = dtype.object;
   if (!nb::isinstance<ScalarType>(object)) {
     if (object.is_type() && is_from(object, "numpy")) {
-      return parse_scalar_type(text_of(object.attr("__name__")));
+      return parse_scalar_type(text_of(nb::module_::import_("numpy").attr("dtype")(object)));
     }
     // A byte order that is not the machine's prints as `>f4`, which is no name of plait's.
     if (is_from(object.type(), "numpy")) return parse_scalar_type(text_of(object));
@@ -123,6 +123,12 @@ Scalar read(Like<Scalar> value) {
   if (PyIndex_Check(object)) return read_integer(object);
   if (PyComplex_Check(object)) {
     return ComplexDouble(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object));
+  }
+  // float() would drop the imaginary part of NumPy's clongdouble.
+  if (!PyFloat_Check(object) && nb::hasattr(number, "__complex__")) {
+    const nb::object both = number.attr("__complex__")();
+    if (PyComplex_ImagAsDouble(both.ptr()) != 0) return read(Like<Scalar>{both});
+    return PyComplex_RealAsDouble(both.ptr());
   }
   if (!PyNumber_Check(object)) refuse_type("a number", object);
   return PyFloat_AsDouble(checked(PyNumber_Float(object)).ptr());

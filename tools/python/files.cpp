@@ -8,6 +8,9 @@
 #include <plait/io/npy.h>
 #include <plait/io/safetensors.h>
 
+#include <algorithm>
+
+#include "core/src/io/other_endings.h"
 #include "core/src/message.h"
 #include "tools/python/binding.h"
 
@@ -62,8 +65,9 @@ void save(const Context& context, Like<Saveable> saved, const Path& path,
           std::optional<Like<NamedText>> metadata) {
   std::string suffix = path.extension().string();
   for (char& c : suffix) c = static_cast<char>(Py_TOLOWER(c));
+  const bool is_other = std::ranges::count(detail::kOtherEndings, suffix) > 0;
   if (nb::hasattr(saved.object, "items")) {
-    if (suffix == ".npy" || suffix == ".npz" || suffix == ".json") {
+    if (suffix == ".npy" || is_other) {
       fail(ErrorCode::InvalidArgument, "save", "a dict is written as one safetensors file, not as ",
            suffix, "; name it .safetensors");
     }
@@ -73,6 +77,10 @@ void save(const Context& context, Like<Saveable> saved, const Path& path,
     fail(ErrorCode::InvalidArgument, "save",
          "one tensor is written as .npy, which has no names or metadata; for safetensors pass "
          "{\"name\": tensor}");
+  }
+  if (is_other) {
+    fail(ErrorCode::InvalidArgument, "save", "one tensor is written as .npy, not as ", suffix,
+         "; name it .npy");
   }
   save_one(context, {saved.object}, path);
 }

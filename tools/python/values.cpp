@@ -163,6 +163,11 @@ void bind_values(TensorClass& tensor) {
   tensor.def("__bool__", [](const Tensor& self) { return nb::bool_(to_item({}, self)); })
       .def("__int__", [](const Tensor& self) { return nb::int_(to_item({}, self)); })
       .def("__float__", [](const Tensor& self) { return nb::float_(to_item({}, self)); })
+      .def("__complex__",
+           [](const Tensor& self) {
+             const auto value = without_gil([&] { return self.item<ComplexDouble>(); });
+             return nb::borrow<nb::any>(to_number(value));
+           })
       .def_prop_ro("__array_interface__",
                    [](const Tensor& self) {
                      return nb::borrow<nb::typed<nb::dict, nb::str, nb::any>>(

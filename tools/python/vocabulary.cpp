@@ -75,7 +75,15 @@ void bind_devices(nb::module_& module) {
   nb::enum_<DeviceType>(module, "DeviceType")
       .value("CPU", DeviceType::CPU)
       .value("CUDA", DeviceType::CUDA)
-      .def("__str__", [](DeviceType type) { return to_string(type); });
+      .def("__str__", [](DeviceType type) { return to_string(type); })
+      // In PyTorch it is a string, and `x.device.type == "cuda"` must not be silently false.
+      .def(
+          "__eq__",
+          [](nb::handle self, nb::handle other) {
+            return self.is(other) || (nb::isinstance<nb::str>(other) && nb::str(self).equal(other));
+          },
+          nb::is_method(), "other"_a.none(), nb::sig("def __eq__(self, other: object, /) -> bool"))
+      .def("__hash__", [](DeviceType type) { return nb::hash(nb::cast(to_string(type))); });
   nb::class_<Device> device(module, "Device", "`cpu`, `cuda:N`, or `cuda` for the current GPU.");
   device
       .def(
