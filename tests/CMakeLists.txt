@@ -29,6 +29,17 @@ add_library(plait_suite OBJECT
   nn/cases.cpp
   nn/ops_test.cpp
 )
+
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+set(manual ${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp)
+add_custom_command(OUTPUT ${manual} DEPENDS ${pages} manual/extract.cmake ../tools/examples/cuda_kernel.cu
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${manual}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/manual/extract.cmake VERBATIM)
+target_sources(plait_suite PRIVATE ${manual})
+# An example may leave a result unused, or show OpenMP.
+set_source_files_properties(${manual} PROPERTIES
+  COMPILE_OPTIONS "-Wno-unused-variable;-Wno-unused-but-set-variable;-Wno-unknown-pragmas")
+
 if(NOT BUILD_SHARED_LIBS)  # these reach into the library
   target_sources(plait_suite PRIVATE cpu/kernel_test.cpp cpu/thread_pool_test.cpp)
 endif()
@@ -50,7 +61,7 @@ find_path(PLAIT_CCCL_HEADERS cuda/std/mdspan PATHS ENV CUDA_PATH /usr/local/cuda
   PATH_SUFFIXES include/cccl include)
 foreach(headers PLAIT_EIGEN_HEADERS PLAIT_CCCL_HEADERS)
   if(${headers})
-    set_property(SOURCE core/interop/adapter_test.cpp api/runtime_api_test.cpp
+    set_property(SOURCE core/interop/adapter_test.cpp api/runtime_api_test.cpp ${manual}
       APPEND PROPERTY COMPILE_OPTIONS -isystem${${headers}})
   endif()
 endforeach()
