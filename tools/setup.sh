@@ -1,11 +1,12 @@
-# Sourced by tools/run, tools/test and .ci/run: installs what a build needs, and runs it.
+# Sourced by tools/run, tools/test, tools/matrix and .ci/run: installs what a build needs, and runs it.
 # Everything goes to standard error, so that a program's own output stays clean.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 preset=${PLAIT_PRESET:-release}
 build=$root/build/$preset
 
-library_packages=(g++ cmake ninja-build libhwy-dev nlohmann-json3-dev libcli11-dev)
+# make is for the projects of plait's users, where it is CMake's default.
+library_packages=(g++ cmake ninja-build make libhwy-dev nlohmann-json3-dev libcli11-dev)
 test_packages=(libgtest-dev libeigen3-dev libbenchmark-dev)
 
 list_packages() {
