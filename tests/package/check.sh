@@ -14,5 +14,5 @@ cp -r "$here" "$work/user"
 cd "$work"
 cmake -S user -B build -DCMAKE_PREFIX_PATH="$work/prefix" "${@:2}" >/dev/null
 cmake --build build
-build/user | diff - <(printf '%s\n' '[[10, 11, 12, 13],' ' [20, 21, 22, 23],' ' [30, 31, 32, 33]] f16[3, 4]')
-prefix/bin/plait inspect batch.safetensors | grep -w batch
+ctest --test-dir build --output-on-failure --no-tests=error
+prefix/bin/plait inspect build/batch.safetensors | grep -w batch
