@@ -58,6 +58,7 @@ SAME_VALUE(kCopiedFlag, DLPACK_FLAG_BITMASK_IS_COPIED);
 SAME_VALUE(DeviceKind::Cpu, kDLCPU);
 SAME_VALUE(DeviceKind::Cuda, kDLCUDA);
 SAME_VALUE(DeviceKind::CudaHost, kDLCUDAHost);
+SAME_VALUE(DeviceKind::RocmHost, kDLROCMHost);
 SAME_VALUE(DeviceKind::CudaManaged, kDLCUDAManaged);
 SAME_VALUE(TypeCode::Int, kDLInt);
 SAME_VALUE(TypeCode::UInt, kDLUInt);

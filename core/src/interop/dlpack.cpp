@@ -108,6 +108,7 @@ Device read_device(Place place) {
   switch (place.device_type) {
     case DeviceKind::Cpu:
     case DeviceKind::CudaHost:
+    case DeviceKind::RocmHost:
       return Device::cpu();
     case DeviceKind::Cuda:
     case DeviceKind::CudaManaged:
@@ -167,23 +168,27 @@ Tensor imported(const Descriptor& source, bool read_only, std::shared_ptr<const 
 
 }  // namespace
 
-DLManagedTensorVersioned* to_dlpack(const Tensor& tensor, const DLPackOptions& options) {
+DLManagedTensorVersioned* to_dlpack(const Tensor& tensor, const DLPackOptions& options) try {
   Managed* const managed = exported<Managed>(tensor, options);
   managed->version = kVersion;
   managed->flags = tensor.is_read_only() ? kReadOnlyFlag : 0;
   return reinterpret_cast<DLManagedTensorVersioned*>(managed);
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted(kExport);
 }
 
-DLManagedTensor* to_legacy_dlpack(const Tensor& tensor, const DLPackOptions& options) {
+DLManagedTensor* to_legacy_dlpack(const Tensor& tensor, const DLPackOptions& options) try {
   TensorAccess::check_defined(kExport, tensor);
   if (tensor.is_read_only()) {
     fail(ErrorCode::ReadOnly, kExport, tensor,
          " is read-only, which DLPack before 1.0 cannot say; export a clone()");
   }
   return reinterpret_cast<DLManagedTensor*>(exported<LegacyManaged>(tensor, options));
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted(kExport);
 }
 
-Tensor from_dlpack(DLManagedTensorVersioned* managed) {
+Tensor from_dlpack(DLManagedTensorVersioned* managed) try {
   auto* const source = reinterpret_cast<Managed*>(managed);
   std::shared_ptr<const void> owner = take(source);
   if (source->version.major != kVersion.major) {
@@ -191,12 +196,16 @@ Tensor from_dlpack(DLManagedTensorVersioned* managed) {
          source->version.minor, "; ask its producer for version 1");
   }
   return imported(source->dl_tensor, (source->flags & kReadOnlyFlag) != 0, std::move(owner));
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted(kImport);
 }
 
-Tensor from_legacy_dlpack(DLManagedTensor* managed) {
+Tensor from_legacy_dlpack(DLManagedTensor* managed) try {
   auto* const source = reinterpret_cast<LegacyManaged*>(managed);
   std::shared_ptr<const void> owner = take(source);
   return imported(source->dl_tensor, false, std::move(owner));
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted(kImport);
 }
 
 }  // namespace plait

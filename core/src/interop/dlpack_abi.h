@@ -16,7 +16,13 @@ struct Version {
 /// What plait writes: 1.1 added the float8 codes, and 1.2 requires strides.
 inline constexpr Version kVersion = {1, 2};
 
-enum class DeviceKind : std::int32_t { Cpu = 1, Cuda = 2, CudaHost = 3, CudaManaged = 13 };
+enum class DeviceKind : std::int32_t {
+  Cpu = 1,
+  Cuda = 2,
+  CudaHost = 3,
+  RocmHost = 11,
+  CudaManaged = 13
+};
 
 struct Place {
   DeviceKind device_type;

@@ -77,8 +77,10 @@ TEST(FromDlpack, TakesWhatTheStandardLeavesOptional) {
   Producer producer;
   producer.managed.version.minor = 99;
   producer.managed.deleter = nullptr;
-  producer.tensor.device = {DeviceKind::CudaHost, 0};
-  EXPECT_TRUE(producer.import().is_cpu());
+  for (const DeviceKind pinned : {DeviceKind::CudaHost, DeviceKind::RocmHost}) {
+    producer.tensor.device = {pinned, 0};
+    EXPECT_TRUE(producer.import().is_cpu());
+  }
 
   producer.shape[0] = 0;
   producer.tensor.data = nullptr;
