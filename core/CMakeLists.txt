@@ -17,6 +17,7 @@ target_sources(plait_host PRIVATE
   src/interop/matrix_layout.cpp
   src/interop/mdspan_strides.cpp
   src/io/input_file.cpp
+  src/io/json_limits.cpp
   src/io/npy.cpp
   src/io/npy_header.cpp
   src/io/output_file.cpp

@@ -114,8 +114,10 @@ class FortranReader {
 
 }  // namespace
 
-bool is_npy(const std::filesystem::path& path) {
+bool is_npy(const std::filesystem::path& path) try {
   return detail::InputFile(path).text(0, detail::kNpyMagic.size()) == detail::kNpyMagic;
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("load");
 }
 
 struct NpyFile::State {
@@ -126,13 +128,16 @@ struct NpyFile::State {
   detail::NpyHeader header;
 };
 
-NpyFile::NpyFile(const std::filesystem::path& path) : state_(std::make_shared<State>(path)) {}
+NpyFile::NpyFile(const std::filesystem::path& path) try : state_(std::make_shared<State>(path)) {
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("load");
+}
 
 TensorSpec NpyFile::spec() const { return state_->header.spec; }
 bool NpyFile::is_fortran_order() const { return state_->header.fortran_order; }
 bool NpyFile::is_big_endian() const { return state_->header.big_endian; }
 
-Tensor NpyFile::tensor() const {
+Tensor NpyFile::tensor() const try {
   const auto& [file, header] = *state_;
   TensorSpec stored = header.spec;
   if (header.fortran_order) stored.sizes = reversed(stored.sizes);
@@ -147,9 +152,11 @@ Tensor NpyFile::tensor() const {
   }
   if (header.fortran_order) data = data.as_strided(header.spec.sizes, reversed(data.strides()));
   return data.as_read_only();
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("load");
 }
 
-void NpyFile::read(std::int64_t first, const Tensor& part) const {
+void NpyFile::read(std::int64_t first, const Tensor& part) const try {
   const auto& [file, header] = *state_;
   void* out = detail::check_part(header.spec, first, part);
   if (part.numel() == 0) return;
@@ -160,6 +167,8 @@ void NpyFile::read(std::int64_t first, const Tensor& part) const {
               static_cast<std::int64_t>(part.nbytes()));
   }
   if (header.big_endian) swap_bytes(part);
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("read");
 }
 
 struct NpyWriter::State {
@@ -168,12 +177,14 @@ struct NpyWriter::State {
   detail::Extent extent;
 };
 
-NpyWriter::NpyWriter(const std::filesystem::path& path, const TensorSpec& spec) {
+NpyWriter::NpyWriter(const std::filesystem::path& path, const TensorSpec& spec) try {
   const auto nbytes = static_cast<std::int64_t>(spec.nbytes());
   const std::string header = detail::format_npy_header(spec);
   detail::OutputFile file(path, header, nbytes);
   const auto start = static_cast<std::int64_t>(header.size());
   state_ = std::make_unique<State>(State{spec, std::move(file), {start, start + nbytes}});
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("save");
 }
 
 NpyWriter::NpyWriter(NpyWriter&&) noexcept = default;
@@ -185,16 +196,20 @@ NpyWriter::State& NpyWriter::open_state() const {
   detail::fail(ErrorCode::InvalidArgument, "save", "this writer has finished; make another");
 }
 
-void NpyWriter::append(const Tensor& part, const Context& context) {
+void NpyWriter::append(const Tensor& part, const Context& context) try {
   State& state = open_state();
   state.file.append(state.extent, state.spec, "the array", part, context);
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("save");
 }
 
-void NpyWriter::commit() {
+void NpyWriter::commit() try {
   const State& state = open_state();
   detail::check_complete(state.extent, state.spec, "the array");
   const std::unique_ptr<State> finished = std::move(state_);
   finished->file.commit();
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("save");
 }
 
 Tensor load_npy(const std::filesystem::path& path) { return NpyFile(path).tensor(); }

@@ -13,10 +13,20 @@ constexpr std::size_t kDataAlignment = 64;
 // NumPy leaves room for the first size to grow to this many digits, so that appending is cheap.
 constexpr std::size_t kGrowthDigits = 21;
 
-constexpr std::pair<std::string_view, ScalarType> kDescriptions[] = {
-    {"b1", kBool},    {"u1", kUInt8},   {"i1", kInt8},      {"u2", kUInt16},      {"i2", kInt16},
-    {"u4", kUInt32},  {"i4", kInt32},   {"u8", kUInt64},    {"i8", kInt64},       {"f2", kFloat16},
-    {"f4", kFloat32}, {"f8", kFloat64}, {"c8", kComplex64}, {"c16", kComplex128}, {"?", kBool},
+/// NumPy writes the `code`. The format allows whatever numpy.dtype takes, and so the `letter` and
+/// the dtype's name too. `l` and `L` are left out: their width depends on who wrote them.
+struct Description {
+  std::string_view code;
+  std::string_view letter;
+  ScalarType dtype;
+};
+
+constexpr Description kDescriptions[] = {
+    {"b1", "?", kBool},      {"u1", "B", kUInt8},       {"i1", "b", kInt8},
+    {"u2", "H", kUInt16},    {"i2", "h", kInt16},       {"u4", "I", kUInt32},
+    {"i4", "i", kInt32},     {"u8", "Q", kUInt64},      {"i8", "q", kInt64},
+    {"f2", "e", kFloat16},   {"f4", "f", kFloat32},     {"f8", "d", kFloat64},
+    {"c8", "F", kComplex64}, {"c16", "D", kComplex128},
 };
 
 /// Reads the Python literal `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
@@ -87,14 +97,15 @@ class HeaderParser {
     }
     const std::string_view whole = string();
     const std::string_view code = whole.substr(whole.find_first_of("<>|=") == 0 ? 1 : 0);
-    for (const auto& [known, dtype] : kDescriptions) {
-      if (code != known) continue;
+    for (const auto& [known, letter, dtype] : kDescriptions) {
+      if (code != known && code != letter && whole != to_string(dtype)) continue;
       header_.spec.dtype = dtype;
       header_.big_endian = whole.starts_with('>') && element_size(dtype) > 1;
       return;
     }
     const char* remedy = "; save it as bool, integers, or floats of up to 64 bits";
     if (code.starts_with('O')) remedy = " (pickled Python objects); save an array of numbers";
+    if (code == "l" || code == "L") remedy = ", whose width varies; save it as int32 or int64";
     if (code.starts_with('V') || code == "f1") {
       remedy = ", as bfloat16 and float8 come out when NumPy saves them; use safetensors for those";
     }
@@ -161,7 +172,7 @@ NpyHeader read_npy_header(const InputFile& file) {
 
 std::string format_npy_header(const TensorSpec& spec) {
   const auto* row = std::find_if(std::begin(kDescriptions), std::end(kDescriptions),
-                                 [&](const auto& known) { return known.second == spec.dtype; });
+                                 [&](const auto& known) { return known.dtype == spec.dtype; });
   if (row == std::end(kDescriptions)) {
     fail(ErrorCode::Unsupported, "save", ".npy has no dtype for ", spec, "; ",
          is_floating_type(spec.dtype)  ? "save it as safetensors, or convert it to float32"
@@ -170,7 +181,7 @@ std::string format_npy_header(const TensorSpec& spec) {
   }
   const std::string list = to_string(spec.sizes);
   std::string text =
-      join_text("{'descr': '", element_size(spec.dtype) == 1 ? "|" : "<", row->first,
+      join_text("{'descr': '", element_size(spec.dtype) == 1 ? "|" : "<", row->code,
                 "', 'fortran_order': False, 'shape': (", list.substr(1, list.size() - 2),
                 spec.sizes.size() == 1 ? "," : "", "), }");
   if (!spec.sizes.empty()) text.append(kGrowthDigits - std::to_string(spec.sizes[0]).size(), ' ');

@@ -63,14 +63,34 @@ fs::path find_target(const fs::path& path) {
   return target;
 }
 
+/// Tries names that start with `stem` until `create` finds one free. Empty if it fails for another
+/// reason, which errno then holds.
+template <class Create>
+TemporaryName take_name(const fs::path& stem, std::string_view ending, const Create& create) {
+  static std::atomic<unsigned> counter;
+  TemporaryName taken;
+  int error = EEXIST;
+  while (error == EEXIST) {
+    fs::path name = join_text(stem.native(), ".plait-", getpid(), "-", counter++, ending);
+    error = create(name.c_str()) ? 0 : errno;
+    if (error == 0) taken.path.swap(name);
+  }
+  errno = error;
+  return taken;
+}
+
+bool means_no_room(int error) { return error == ENOSPC || error == EDQUOT || error == EFBIG; }
+
 }  // namespace
 
-OutputFile::TemporaryName::~TemporaryName() {
+TemporaryName::~TemporaryName() {
   if (!path.empty()) unlink(path.c_str());
 }
 
 OutputFile::OutputFile(fs::path path, std::string_view header, std::int64_t data_bytes)
     : path_(std::move(path)), target_(find_target(path_)) {
+  std::error_code checked_already;
+  absolute_ = fs::absolute(path_, checked_already);
   const auto header_bytes = static_cast<std::int64_t>(header.size());
   if (__builtin_add_overflow(header_bytes, data_bytes, &size_)) fail_with(EFBIG);
   create();
@@ -81,10 +101,12 @@ OutputFile::OutputFile(fs::path path, std::string_view header, std::int64_t data
 
 void OutputFile::fail_with(int error) const {
   std::string remedy;
-  if (error == ENOSPC || error == EDQUOT || error == EFBIG) {
+  if (means_no_room(error)) {
     remedy = join_text("; it needs ", size_, " bytes, so make room or write elsewhere");
   } else if (error == ENOENT) {
     remedy = "; create its folder first";
+  } else if (error == EACCES) {
+    remedy = "; a new file is made in its folder, so that must be writable";
   }
   fail(ErrorCode::Io, "save", quote_path(path_), " cannot be written: ", system_message(error),
        remedy);
@@ -96,18 +118,14 @@ std::string OutputFile::descriptor_path() const {
 
 template <class Create>
 void OutputFile::take_temporary_name(const Create& create) {
-  static std::atomic<unsigned> counter;
-  for (;;) {
-    fs::path name = target_.parent_path() / join_text(".plait-", getpid(), "-", counter++, ".tmp");
-    if (create(name.c_str())) return temporary_.path.swap(name);
-    if (errno != EEXIST) fail_with(errno);
-  }
+  take_name(target_.parent_path() / "", ".tmp", create).path.swap(temporary_.path);
+  if (temporary_.path.empty()) fail_with(errno);
 }
 
 void OutputFile::create() {
   struct stat old = {};
-  const bool replaces = stat(target_.c_str(), &old) == 0;
-  const mode_t mode = replaces ? old.st_mode & 0777 : 0666;
+  replaces_ = stat(target_.c_str(), &old) == 0;
+  const mode_t mode = replaces_ ? old.st_mode & 0777 : 0666;
 #ifdef O_TMPFILE
   // A file with no name vanishes even if the process is killed. Naming it later takes /proc, and
   // NFS has no such files.
@@ -121,9 +139,12 @@ void OutputFile::create() {
       return descriptor_.is_open();
     });
   }
-  if (replaces) {
+  if (replaces_) {
     // As far as this user and this file system allow, the new file belongs where the old one did.
-    [[maybe_unused]] const int owned = fchown(descriptor_.get(), old.st_uid, old.st_gid);
+    // One who may not give it away may still be in its group.
+    for (const uid_t owner : {old.st_uid, geteuid()}) {
+      if (fchown(descriptor_.get(), owner, old.st_gid) == 0) break;
+    }
     fchmod(descriptor_.get(), mode);
   }
 }
@@ -132,7 +153,7 @@ void OutputFile::reserve() {
 #ifdef __linux__
   // Only to hear of a full disk before the work instead of after it: the writes check again.
   const bool reserved = fallocate(descriptor_.get(), 0, 0, size_) == 0;
-  if (!reserved && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) fail_with(errno);
+  if (!reserved && means_no_room(errno)) fail_with(errno);
 #endif
 }
 
@@ -200,14 +221,27 @@ void OutputFile::append(Extent& extent, const TensorSpec& whole, std::string_vie
   extent.next += nbytes;
 }
 
-void OutputFile::commit() {
+void OutputFile::prepare() {
   if (temporary_.path.empty()) {
     const std::string unnamed = descriptor_path();
     take_temporary_name([&](const char* name) {
       return linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
     });
   }
+  // While the old file is open, a rename need not free its blocks, and so takes no time.
   descriptor_ = Descriptor();
+  descriptor_ = Descriptor(open(target_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
+TemporaryName OutputFile::second_name() {
+  TemporaryName second = take_name(
+      absolute_, "", [&](const char* name) { return link(temporary_.path.c_str(), name) == 0; });
+  if (means_no_room(errno)) fail_with(errno);
+  return second;
+}
+
+void OutputFile::commit() {
+  if (temporary_.path.empty()) prepare();
   if (std::rename(temporary_.path.c_str(), target_.c_str()) != 0) fail_with(errno);
   temporary_.path.clear();
 }

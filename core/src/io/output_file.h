@@ -17,6 +17,15 @@ struct Extent {
   std::int64_t end;
 };
 
+/// Removes the file of that name, unless it has been cleared.
+struct TemporaryName {
+  TemporaryName() = default;
+  TemporaryName(TemporaryName&& other) noexcept : path(std::exchange(other.path, {})) {}
+  ~TemporaryName();
+
+  std::filesystem::path path;
+};
+
 /// A file of known size that is written beside `path`, and replaces it on `commit`.
 class OutputFile {
  public:
@@ -28,19 +37,19 @@ class OutputFile {
   void append(Extent& extent, const TensorSpec& whole, std::string_view what, const Tensor& part,
               const Context& context);
 
-  /// Every byte must have been written.
+  const std::filesystem::path& absolute_path() const { return absolute_; }
+  /// Whether a file was at `path` when this one was begun.
+  bool replaces() const { return replaces_; }
+
+  // For the rest, every byte must have been written.
+
+  /// Does the part of `commit` that needs room on the disk, and changes nothing at `path`.
+  void prepare();
+  /// After `prepare`: `path` with a suffix, as a hard link. Empty if the file system allows none.
+  TemporaryName second_name();
   void commit();
 
  private:
-  /// Removes the file of that name, unless it has been cleared.
-  struct TemporaryName {
-    TemporaryName() = default;
-    TemporaryName(TemporaryName&& other) noexcept : path(std::exchange(other.path, {})) {}
-    ~TemporaryName();
-
-    std::filesystem::path path;
-  };
-
   [[noreturn]] void fail_with(int error) const;
   void create();
   void reserve();
@@ -51,10 +60,12 @@ class OutputFile {
   void write_elements(std::int64_t offset, const Tensor& part, const Context& context);
   void count_written(std::int64_t count);
 
-  std::filesystem::path path_;    // as the caller gave it
-  std::filesystem::path target_;  // absolute, with links followed
-  TemporaryName temporary_;       // empty while the file has no name
+  std::filesystem::path path_;      // as the caller gave it
+  std::filesystem::path absolute_;  // the same, whatever the working folder becomes
+  std::filesystem::path target_;    // absolute, with links followed
+  TemporaryName temporary_;         // empty while the file has no name
   Descriptor descriptor_;
+  bool replaces_ = false;
   std::int64_t size_ = 0;
   std::int64_t written_ = 0;
 };

@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include <cerrno>
 #include <filesystem>
 #include <string>
 #include <system_error>
@@ -33,7 +34,10 @@ class Descriptor {
   int number_;
 };
 
-inline std::string system_message(int error) { return std::generic_category().message(error); }
+inline std::string system_message(int error) {
+  return std::generic_category().message(error) +
+         (error == EMFILE ? "; each shard stays open, so raise the limit with ulimit -n" : "");
+}
 
 inline std::string quote_path(const std::filesystem::path& path) { return quote(path.native()); }
 

@@ -1,6 +1,7 @@
 #include "core/src/io/safetensors_format.h"
 
 #include <algorithm>
+#include <climits>
 #include <iterator>
 
 namespace plait::detail {
@@ -56,10 +57,9 @@ std::string find_fault(const io::SafetensorsEntry& entry) {
   if (entry.nbytes < 0) return "has a negative number of bytes";
   // A dtype newer than this table is taken at its word.
   const FileDtype* dtype = find_dtype(entry.dtype);
-  std::int64_t bits = dtype != nullptr ? dtype->bits : 1;
-  bool is_empty = false;
+  const bool is_empty = std::find(entry.sizes.begin(), entry.sizes.end(), 0) != entry.sizes.end();
+  std::int64_t bits = dtype != nullptr && !is_empty ? dtype->bits : 1;
   for (const std::int64_t size : entry.sizes) {
-    is_empty |= size == 0;
     if (size < 0 || __builtin_mul_overflow(bits, std::max<std::int64_t>(size, 1), &bits)) {
       return join_text("has the impossible shape ", entry.sizes);
     }
@@ -70,12 +70,9 @@ std::string find_fault(const io::SafetensorsEntry& entry) {
                    bits % 8 == 0 ? join_text(bits / 8) : join_text(bits, " bits"));
 }
 
-void refuse_count(const InputFile& file) {
-  file.refuse(ErrorCode::Unsupported, "is past the limit of ", kMaxTensors,
-              " tensors or other entries");
-}
-
-bool is_shard_path(const std::filesystem::path& path) {
+bool is_shard_path(std::string_view text) {
+  if (text.size() > PATH_MAX) return false;  // a path takes many times its length in memory
+  const std::filesystem::path path = text;
   return path.has_filename() && path.is_relative() &&
          std::find(path.begin(), path.end(), "..") == path.end();
 }

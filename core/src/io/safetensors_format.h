@@ -1,6 +1,6 @@
 #pragma once
 
-// What the reader and the writer both know: the dtypes, the limits and the JSON.
+// What the reader and the writer both know: the dtypes and the JSON.
 
 #include <plait/io/safetensors.h>
 
@@ -11,24 +11,18 @@
 #include <vector>
 
 #include "core/src/io/input_file.h"
+#include "core/src/io/json_limits.h"
 
 namespace plait::detail {
 
 /// A file starts with the length of its header, in this many bytes.
 inline constexpr std::int64_t kLengthBytes = 8;
-/// The reference implementation's limit. An index gets the same.
-inline constexpr std::int64_t kMaxHeaderBytes = 100'000'000;
-/// The largest mixture-of-experts checkpoints have a few hundred thousand.
-inline constexpr std::size_t kMaxTensors = 1'000'000;
-inline constexpr std::string_view kMetadataKey = "__metadata__";
 
 /// Tensors lie in a file in rising order of this, which keeps each aligned without gaps.
 std::size_t file_order(std::string_view dtype);
 
 /// Why no file can hold `entry`, as a clause about the tensor; empty if one can.
 std::string find_fault(const io::SafetensorsEntry& entry);
-
-[[noreturn]] void refuse_count(const InputFile& file);
 
 /// An entry, and where its bytes start after the header.
 struct PlacedEntry {
@@ -42,7 +36,7 @@ struct Header {
 };
 
 struct IndexContents {
-  /// Tensor names and shard names, in order of the first.
+  /// Tensor names and shard names, as listed.
   std::vector<std::pair<std::string, std::string>> weight_map;
   io::Metadata metadata;
 };
@@ -58,7 +52,7 @@ std::string format_index(std::span<const io::SafetensorsEntry> entries,
                          const io::SafetensorsIndex& index);
 
 /// Whether an index may name this shard: it must lie in or below the index's folder.
-bool is_shard_path(const std::filesystem::path& path);
+bool is_shard_path(std::string_view text);
 
 /// Searches entries that are in order of name.
 const io::SafetensorsEntry* find_entry(std::span<const io::SafetensorsEntry> entries,

@@ -1,6 +1,6 @@
 // Headers and indexes as JSON. The JSON library is slow to compile, so only this file includes it.
 
-#include <array>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "core/src/io/safetensors_format.h"
@@ -10,11 +10,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-// A header nests three deep. The rest is for the fields that other writers add.
-constexpr std::size_t kMaxDepth = 64;
-// An index is parsed into a tree, which takes up to 200 bytes for each value. A header is not.
-constexpr std::size_t kMaxIndexValues = 2 * kMaxTensors;
-
 /// Says where the byte at `position`, which counts from 1, lies.
 std::string locate(std::string_view json, std::size_t position) {
   const std::string_view before = json.substr(0, position > 0 ? position - 1 : 0);
@@ -23,52 +18,18 @@ std::string locate(std::string_view json, std::size_t position) {
   return join_text("on line ", line, ", at ", quote(json.substr(before.size(), 24)));
 }
 
-[[noreturn]] void refuse_rank(const InputFile& file, std::string_view name) {
-  file.refuse(ErrorCode::Unsupported, "has a tensor, ", quote(name), ", past the limit of ",
-              kMaxRank, " axes");
-}
-
-/// Enforces the limits by counting brackets and commas, which is ten times as fast as parsing.
-void check_limits(const InputFile& file, std::string_view json, std::size_t max_values) {
-  struct Level {
-    std::size_t members = 1;
-    std::string_view key;  // the latest string, escapes and all
-  };
-  std::array<Level, kMaxDepth + 1> levels;
-  std::size_t depth = 0;
-  std::size_t values = 0;
-  for (std::size_t i = 0; i < json.size(); ++i) {
-    const char c = json[i];
-    if (c == '"') {
-      const std::size_t start = ++i;
-      for (; i < json.size() && json[i] != '"'; ++i) i += json[i] == '\\' ? 1 : 0;
-      levels[depth].key = json.substr(start, i - start);
-    } else if (c == '{' || c == '[') {
-      if (++depth > kMaxDepth) {
-        file.refuse(ErrorCode::Unsupported, "nests its JSON past the limit of ", kMaxDepth,
-                    " levels");
-      }
-      levels[depth] = {};
-      ++values;
-    } else if ((c == '}' || c == ']') && depth > 0) {
-      const std::size_t members = levels[depth--].members;
-      if (depth == 2 && members > kMaxRank && levels[2].key == "shape") {
-        refuse_rank(file, levels[1].key);
-      }
-    } else if (c == ',') {
-      if (depth == 1 && levels[1].key == kMetadataKey) continue;  // it is no tensor
-      if (++levels[depth].members > kMaxTensors + (depth == 1 ? 1 : 0) || ++values > max_values) {
-        refuse_count(file);
-      }
-    } else if (c == '\0') {
-      // The parser would take it for the end, and ignore the rest.
-      file.damaged("its JSON has a NUL byte ", locate(json, i + 1));
-    }
+std::string json_string(const std::string& text) {
+  try {
+    return Json(text).dump();
+  } catch (const Json::type_error&) {
+    fail(ErrorCode::InvalidArgument, "save", "names and metadata must be UTF-8, and ", quote(text),
+         " is not");
   }
-  if (levels[1].members - (levels[1].key == kMetadataKey ? 1 : 0) > kMaxTensors) refuse_count(file);
 }
 
-/// Receives a header's JSON token by token, so that no tree of it is ever held.
+// The two parsers receive the JSON token by token. A tree of it would take ten times the memory,
+// and destroying one allocates, which ends the process if the heap is exhausted.
+
 class HeaderParser {
  public:
   HeaderParser(const InputFile& file, std::string_view json) : file_(file), json_(json) {}
@@ -121,7 +82,9 @@ class HeaderParser {
 
   bool string(std::string& text) {
     if (depth_ == 2 && in_metadata()) {
-      header_.metadata.insert_or_assign(key_, text);
+      if (header_.metadata.try_emplace(key_, text).first->second != text) {
+        file_.damaged("its metadata has two values under ", quote(key_));
+      }
     } else if (depth_ == 2 && field_ == kDtype) {
       entry().dtype = text;
     } else {
@@ -138,7 +101,7 @@ class HeaderParser {
     } else if (entry().sizes.size() < kMaxRank) {
       entry().sizes.push_back(static_cast<std::int64_t>(value));
     } else {
-      refuse_rank(file_, name_);
+      file_.refuse(ErrorCode::Unsupported, too_many_axes(name_));
     }
     return true;
   }
@@ -194,13 +157,108 @@ class HeaderParser {
   Dims offsets_;
 };
 
-std::string json_string(const std::string& text) {
-  try {
-    return Json(text).dump();
-  } catch (const Json::type_error&) {
-    fail(ErrorCode::InvalidArgument, "save", "names and metadata must be UTF-8, and ", quote(text),
-         " is not");
+class IndexParser {
+ public:
+  IndexParser(const InputFile& file, std::string_view json) : file_(file), json_(json) {}
+
+  IndexContents take() {
+    if (!has_weight_map_) {
+      file_.refuse(ErrorCode::Parse, "is JSON with no \"weight_map\", so not an index of shards: ",
+                   quote(json_.substr(0, 60)),
+                   "; name the .safetensors or .safetensors.index.json file");
+    }
+    return std::move(index_);
   }
+
+  bool start_object(std::size_t /*count*/) {
+    if (depth_ == 1) section_ = named_;
+    has_weight_map_ |= section_ == kWeightMap;
+    return open("{");
+  }
+  bool start_array(std::size_t /*count*/) { return open("["); }
+  bool end_object() { return close('}'); }
+  bool end_array() { return close(']'); }
+
+  bool key(std::string& text) {
+    if (depth_ == 1) {
+      named_ = text == "weight_map" ? kWeightMap : text == "metadata" ? kMetadata : kOther;
+      if ((seen_ & named_) != 0) file_.damaged("it lists ", quote(text), " twice");
+      seen_ |= named_;
+    } else if (depth_ == 2 && section_ == kWeightMap) {
+      index_.weight_map.emplace_back(text, "");
+    } else if (depth_ == 2 && section_ == kMetadata) {
+      value_ = &index_.metadata.insert_or_assign(text, "").first->second;
+    } else if (section_ == kMetadata) {
+      token(json_string(text) + ':');
+    }
+    return true;
+  }
+
+  bool string(std::string& text) {
+    if (section_ == kWeightMap) index_.weight_map.back().second = text;
+    return section_ != kMetadata || token(json_string(text));
+  }
+
+  bool null() { return token("null"); }
+  bool boolean(bool value) { return token(value ? "true" : "false"); }
+  bool number_unsigned(std::uint64_t value) { return token(std::to_string(value)); }
+  bool number_integer(std::int64_t value) { return token(std::to_string(value)); }
+  // The text that comes with the number has the decimal point of the current locale.
+  bool number_float(double value, const std::string& /*text*/) { return token(Json(value).dump()); }
+  bool binary(Json::binary_t& /*value*/) { return true; }
+
+  bool parse_error(std::size_t position, const std::string& /*token*/,
+                   const Json::exception& error) {
+    constexpr int kNumberOverflow = 406;
+    if (error.id == kNumberOverflow) file_.damaged("it holds a number too large for a float64");
+    file_.damaged("it stops being valid UTF-8 JSON ", locate(json_, position));
+  }
+
+ private:
+  enum Section : unsigned { kOther = 0, kWeightMap = 1, kMetadata = 2 };
+
+  /// Anything but a shard's name. A value of the metadata is put together again as text.
+  bool token(std::string_view text) {
+    if (section_ == kWeightMap) {
+      file_.damaged("the shard of ", quote(index_.weight_map.back().first), " is not a file name");
+    }
+    if (section_ != kMetadata) return true;
+    const bool follows_item = !value_->empty() && !std::strchr("{[:", value_->back());
+    value_->append(follows_item ? "," : "").append(text);
+    return true;
+  }
+
+  bool open(std::string_view bracket) { return ++depth_ <= 2 || token(bracket); }
+
+  bool close(char bracket) {
+    if (--depth_ == 1) section_ = kOther;
+    if (section_ == kMetadata) *value_ += bracket;
+    return true;
+  }
+
+  const InputFile& file_;
+  std::string_view json_;
+  IndexContents index_;
+  int depth_ = 0;
+  Section named_ = kOther;    // by the latest key at depth 1
+  Section section_ = kOther;  // the object that is open at depth 2
+  unsigned seen_ = 0;
+  bool has_weight_map_ = false;
+  std::string* value_ = nullptr;
+};
+
+template <class Parser>
+auto parse(const InputFile& file, std::string_view json, JsonKind kind) {
+  // The parser would take a NUL for the end, and ignore the rest.
+  if (const std::size_t nul = json.find('\0'); nul != std::string_view::npos) {
+    file.damaged("its JSON has a NUL byte ", locate(json, nul + 1));
+  }
+  if (const std::string excess = find_excess(json, kind); !excess.empty()) {
+    file.refuse(ErrorCode::Unsupported, excess);
+  }
+  Parser parser(file, json);
+  Json::sax_parse(json.data(), json.data() + json.size(), &parser);
+  return parser.take();
 }
 
 /// Replaces the comma that follows the last item of a list or object with its closing bracket.
@@ -209,49 +267,29 @@ void close_with(std::string& json, char bracket) {
   json += bracket;
 }
 
-void check_size(const std::string& json) {
-  if (json.size() <= kMaxHeaderBytes) return;
-  fail(ErrorCode::Unsupported, "save", "the names and metadata are past the limit of ",
-       kMaxHeaderBytes, " bytes for a header or an index; shorten them or use more files");
+/// Nothing is written that could not be read back.
+void check_limits(const std::string& json, JsonKind kind) {
+  const std::string excess = find_excess(json, kind);
+  if (excess.empty()) return;
+  fail(ErrorCode::Unsupported, "save", "cannot write a file that ", excess,
+       "; cut down the names and metadata, or use more files");
+}
+
+bool is_json_value(const std::string& text) {
+  // By itself, the parser would skip a byte order mark at the start, and stop at a NUL.
+  const std::string spaced = ' ' + text;
+  return text.find('\0') == std::string::npos &&
+         Json::accept(spaced.data(), spaced.data() + spaced.size());
 }
 
 }  // namespace
 
 Header parse_header(const InputFile& file, std::string_view json) {
-  check_limits(file, json, SIZE_MAX);
-  HeaderParser parser(file, json);
-  Json::sax_parse(json.data(), json.data() + json.size(), &parser);
-  return parser.take();
+  return parse<HeaderParser>(file, json, JsonKind::Header);
 }
 
 IndexContents parse_index(const InputFile& file, std::string_view json) {
-  check_limits(file, json, kMaxIndexValues);
-  Json root;
-  try {
-    root = Json::parse(json.data(), json.data() + json.size());
-  } catch (const Json::parse_error& error) {
-    file.damaged("it stops being valid UTF-8 JSON ", locate(json, error.byte));
-  } catch (const Json::out_of_range&) {
-    file.damaged("it holds a number too large for a float64");
-  }
-  const auto weight_map = root.find("weight_map");
-  if (weight_map == root.end() || !weight_map->is_object()) {
-    file.refuse(ErrorCode::Parse, "is JSON with no \"weight_map\", so not an index of shards; ",
-                "name the .safetensors or .safetensors.index.json file");
-  }
-  IndexContents index;
-  index.weight_map.reserve(weight_map->size());
-  for (auto& [name, shard] : weight_map->get_ref<Json::object_t&>()) {
-    if (!shard.is_string()) file.damaged("the shard of ", quote(name), " is not a file name");
-    index.weight_map.emplace_back(name, std::move(shard.get_ref<std::string&>()));
-  }
-  const auto metadata = root.find("metadata");
-  if (metadata != root.end() && metadata->is_object()) {
-    for (const auto& [key, value] : metadata->get_ref<Json::object_t&>()) {
-      index.metadata.emplace(key, value.dump());
-    }
-  }
-  return index;
+  return parse<IndexParser>(file, json, JsonKind::Index);
 }
 
 std::string format_header(std::span<const io::SafetensorsEntry* const> tensors,
@@ -276,7 +314,7 @@ std::string format_header(std::span<const io::SafetensorsEntry* const> tensors,
   }
   close_with(json, '}');
   json.append(-json.size() % kLengthBytes, ' ');
-  check_size(json);
+  check_limits(json, JsonKind::Header);
   const std::uint64_t length = json.size();
   json.insert(0, reinterpret_cast<const char*>(&length), kLengthBytes);
   return json;
@@ -293,7 +331,7 @@ std::string format_index(std::span<const io::SafetensorsEntry> entries,
   }
   std::string json = "{\n  \"metadata\": {\n";
   for (const auto& [key, value] : index.metadata) {
-    if (!Json::accept(value.data(), value.data() + value.size())) {
+    if (!is_json_value(value)) {
       fail(ErrorCode::InvalidArgument, "save", "an index's metadata must be JSON text, and ",
            quote(value), " is not; put a string in double quotes");
     }
@@ -301,7 +339,7 @@ std::string format_index(std::span<const io::SafetensorsEntry> entries,
   }
   json += join_text("    \"total_size\": ", total, "\n  },\n  \"weight_map\": {", weight_map,
                     "\n  }\n}\n");
-  check_size(json);
+  check_limits(json, JsonKind::Index);
   return json;
 }
 

@@ -33,9 +33,7 @@ bool is_json_object(std::string_view start) {
 std::string sniff(const InputFile& file) { return file.text(0, 256); }
 
 void check_json_size(const InputFile& file, std::uint64_t size) {
-  if (size <= kMaxHeaderBytes) return;
-  file.refuse(ErrorCode::Unsupported, "claims ", size, " bytes of JSON, past the limit of ",
-              kMaxHeaderBytes);
+  if (size > kMaxHeaderBytes) file.refuse(ErrorCode::Unsupported, too_many_bytes(size));
 }
 
 /// The tensors must cover the rest of the file exactly, as the format demands.
@@ -83,6 +81,31 @@ Header read_header(const InputFile& file, std::string_view expected) {
   return header;
 }
 
+using NamesByShard = std::map<std::string, std::vector<std::string_view>>;
+
+/// Each list is in order of name. "a" and "./a" are one shard.
+NamesByShard group_by_shard(const InputFile& file, IndexContents& index) {
+  auto& listed = index.weight_map;
+  std::sort(listed.begin(), listed.end());
+  listed.erase(std::unique(listed.begin(), listed.end()), listed.end());
+  NamesByShard shards;
+  std::map<std::string_view, std::vector<std::string_view>*> by_spelling;
+  for (std::size_t i = 0; i < listed.size(); ++i) {
+    const auto& [name, shard] = listed[i];
+    if (i > 0 && name == listed[i - 1].first) file.damaged("it gives ", quote(name), " two shards");
+    auto*& names = by_spelling[shard];
+    if (names == nullptr) {
+      if (!is_shard_path(shard)) {
+        file.refuse(ErrorCode::Parse, "names the shard ", quote(shard),
+                    ", which is not a file in its folder; give a relative path without ..");
+      }
+      names = &shards[std::filesystem::path(shard).lexically_normal()];
+    }
+    names->push_back(name);
+  }
+  return shards;
+}
+
 }  // namespace
 }  // namespace plait::detail
 
@@ -103,8 +126,13 @@ struct SafetensorsFile::State {
     adopt(header.tensors);
   }
 
+  void check_count(std::size_t count) const {
+    if (count > detail::kMaxTensors)
+      file.refuse(ErrorCode::Unsupported, detail::too_many_entries());
+  }
+
   void adopt(std::vector<PlacedEntry>& tensors) {
-    if (tensors.size() > detail::kMaxTensors) detail::refuse_count(file);
+    check_count(tensors.size());
     entries.reserve(tensors.size());
     offsets.reserve(tensors.size());
     for (PlacedEntry& tensor : tensors) {
@@ -117,13 +145,11 @@ struct SafetensorsFile::State {
     detail::check_json_size(file, file.size());
     detail::IndexContents contents = detail::parse_index(file, file.text(0, file.size()));
     index = {.metadata = std::move(contents.metadata)};
-    std::map<std::string_view, std::vector<std::string_view>> names_by_shard;
-    for (const auto& [name, shard] : contents.weight_map) names_by_shard[shard].push_back(name);
 
     std::vector<PlacedEntry> tensors;
     std::vector<PlacedEntry> unlisted;
     tensors.reserve(contents.weight_map.size());
-    for (const auto& [shard, names] : names_by_shard) {
+    for (const auto& [shard, names] : detail::group_by_shard(file, contents)) {
       detail::Header header = open_shard(shard);
       auto next = names.begin();
       for (PlacedEntry& tensor : header.tensors) {
@@ -136,8 +162,9 @@ struct SafetensorsFile::State {
         file.refuse(ErrorCode::Parse, "places ", quote(*next), " in ", quote(shard),
                     ", which lacks it; fetch the index and its shards from one revision");
       }
-      if (tensors.size() + unlisted.size() > detail::kMaxTensors) detail::refuse_count(file);
+      check_count(tensors.size() + unlisted.size());
     }
+    contents = {};  // makes room for the sort
     // Other loaders see what the index leaves out, so it is kept, unless a listed one has its name.
     std::move(unlisted.begin(), unlisted.end(), std::back_inserter(tensors));
     std::stable_sort(tensors.begin(), tensors.end(),
@@ -148,10 +175,6 @@ struct SafetensorsFile::State {
   }
 
   detail::Header open_shard(std::string_view name) {
-    if (!detail::is_shard_path(name)) {
-      file.refuse(ErrorCode::Parse, "names the shard ", quote(name),
-                  ", which is not a file in its folder; give a relative path without ..");
-    }
     // Beside the index as it was named: in a cache, the index is a link into a folder of blobs.
     detail::Header header = detail::read_header(
         shard_files.emplace_back(file.path().parent_path() / name), "a safetensors file");
@@ -183,8 +206,11 @@ struct SafetensorsFile::State {
   std::optional<SafetensorsIndex> index;
 };
 
-SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
-    : state_(std::make_shared<State>(path)) {}
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) try
+    : state_(std::make_shared<State>(path)) {
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("load");
+}
 
 const std::vector<SafetensorsEntry>& SafetensorsFile::entries() const& { return state_->entries; }
 
@@ -196,18 +222,22 @@ const Metadata& SafetensorsFile::metadata() const& { return state_->metadata; }
 
 const std::optional<SafetensorsIndex>& SafetensorsFile::index() const& { return state_->index; }
 
-Tensor SafetensorsFile::tensor(std::string_view name) const {
+Tensor SafetensorsFile::tensor(std::string_view name) const try {
   const auto [entry, file, offset] = state_->locate(name);
   if (!entry.scalar_type()) {
     file.refuse(ErrorCode::Unsupported, "holds ", quote(name), " as ", quote(entry.dtype),
                 ", which plait has no dtype for; SafetensorsFile::bytes gives its data");
   }
   return file.tensor(offset, entry.storage_spec());
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("load");
 }
 
-Tensor SafetensorsFile::bytes(std::string_view name) const {
+Tensor SafetensorsFile::bytes(std::string_view name) const try {
   const auto [entry, file, offset] = state_->locate(name);
   return file.tensor(offset, {kUInt8, {entry.nbytes}});
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("load");
 }
 
 void SafetensorsFile::read(std::string_view name, std::int64_t first, const Tensor& part) const {
@@ -216,13 +246,15 @@ void SafetensorsFile::read(std::string_view name, std::int64_t first, const Tens
   file.read(offset + first * part.element_size(), out, static_cast<std::int64_t>(part.nbytes()));
 }
 
-TensorMap load_safetensors(const std::filesystem::path& path) {
+TensorMap load_safetensors(const std::filesystem::path& path) try {
   const SafetensorsFile file(path);
   TensorMap tensors;
   for (const SafetensorsEntry& entry : file.entries()) {
     tensors.emplace_hint(tensors.end(), entry.name, file.tensor(entry.name));
   }
   return tensors;
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("load");
 }
 
 }  // namespace plait::io

@@ -39,7 +39,8 @@ std::vector<SafetensorsEntry> prepare(std::vector<SafetensorsEntry> entries) {
 void check_shard_paths(const std::filesystem::path& path, const SafetensorsIndex& index) {
   std::set<std::filesystem::path> taken = {path.filename()};
   for (const SafetensorsShard& shard : index.shards) {
-    if (detail::is_shard_path(shard.path) && taken.insert(shard.path.lexically_normal()).second) {
+    if (detail::is_shard_path(shard.path.native()) &&
+        taken.insert(shard.path.lexically_normal()).second) {
       continue;
     }
     fail(ErrorCode::InvalidArgument, "save", "cannot write a shard at ",
@@ -70,8 +71,37 @@ struct SafetensorsWriter::State {
     }
   }
 
+  /// Several files cannot be replaced in one step, and a kill between two would leave a mixture
+  /// that loads without complaint. So the old index first gives way to one that finds the new
+  /// shards under second names. Returns those, which nothing needs once every file is in place.
+  std::vector<detail::TemporaryName> bridge_index() {
+    std::vector<detail::TemporaryName> names;
+    SafetensorsIndex bridge = index;
+    for (std::size_t i = 0; i < bridge.shards.size(); ++i) {
+      names.push_back(files[i].second_name());
+      if (names.back().path.empty()) return {};
+      bridge.shards[i].path.replace_filename(names.back().path.filename());
+    }
+    detail::OutputFile(files.back().absolute_path(), detail::format_index(entries, bridge), 0)
+        .commit();
+    return names;
+  }
+
+  void commit() {
+    for (detail::OutputFile& file : files) file.prepare();
+    std::vector<detail::TemporaryName> bridge;
+    if (files.size() > 1 && files.back().replaces()) bridge = bridge_index();
+    try {
+      for (detail::OutputFile& file : files) file.commit();
+    } catch (...) {
+      for (detail::TemporaryName& name : bridge) name.path.clear();  // the index still needs them
+      throw;
+    }
+  }
+
   std::vector<SafetensorsEntry> entries;
   std::vector<detail::Extent> extents;
+  SafetensorsIndex index;
   std::vector<detail::OutputFile> files;  // the shards, then any index
 };
 
@@ -79,7 +109,7 @@ SafetensorsWriter::SafetensorsWriter(std::unique_ptr<State> state) : state_(std:
 
 SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path,
                                      std::vector<SafetensorsEntry> entries,
-                                     const Metadata& metadata)
+                                     const Metadata& metadata) try
     : state_(std::make_unique<State>(std::move(entries))) {
   std::vector<const SafetensorsEntry*> tensors;
   tensors.reserve(state_->entries.size());
@@ -88,11 +118,13 @@ SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path,
     tensors.push_back(&entry);
   }
   state_->add_file(path, std::move(tensors), metadata);
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("save");
 }
 
 SafetensorsWriter SafetensorsWriter::sharded(const std::filesystem::path& path,
                                              std::vector<SafetensorsEntry> entries,
-                                             const SafetensorsIndex& index) {
+                                             const SafetensorsIndex& index) try {
   check_shard_paths(path, index);
   auto state = std::make_unique<State>(std::move(entries));
   std::vector<std::vector<const SafetensorsEntry*>> tensors(index.shards.size());
@@ -108,7 +140,10 @@ SafetensorsWriter SafetensorsWriter::sharded(const std::filesystem::path& path,
     state->add_file(path.parent_path() / shard.path, std::move(tensors[i]), shard.metadata);
   }
   state->files.emplace_back(path, detail::format_index(state->entries, index), 0);
+  state->index = index;
   return SafetensorsWriter(std::move(state));
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("save");
 }
 
 SafetensorsWriter::SafetensorsWriter(SafetensorsWriter&&) noexcept = default;
@@ -120,7 +155,8 @@ SafetensorsWriter::State& SafetensorsWriter::open_state() const {
   return *state_;
 }
 
-void SafetensorsWriter::append(std::string_view name, const Tensor& part, const Context& context) {
+void SafetensorsWriter::append(std::string_view name, const Tensor& part,
+                               const Context& context) try {
   State& state = open_state();
   const SafetensorsEntry* entry = detail::find_entry(state.entries, name);
   if (entry == nullptr) {
@@ -128,20 +164,23 @@ void SafetensorsWriter::append(std::string_view name, const Tensor& part, const 
   }
   state.files[entry->shard].append(state.extents[entry - state.entries.data()],
                                    entry->storage_spec(), quote(name), part, context);
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("save");
 }
 
-void SafetensorsWriter::commit() {
+void SafetensorsWriter::commit() try {
   const State& state = open_state();
   for (std::size_t i = 0; i < state.entries.size(); ++i) {
     const SafetensorsEntry& entry = state.entries[i];
     detail::check_complete(state.extents[i], entry.storage_spec(), quote(entry.name));
   }
-  const std::unique_ptr<State> finished = std::move(state_);
-  for (detail::OutputFile& file : finished->files) file.commit();
+  std::exchange(state_, nullptr)->commit();
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("save");
 }
 
 void save_safetensors(const TensorMap& tensors, const std::filesystem::path& path,
-                      const Metadata& metadata, const Context& context) {
+                      const Metadata& metadata, const Context& context) try {
   std::vector<SafetensorsEntry> entries;
   entries.reserve(tensors.size());
   for (const auto& [name, tensor] : tensors) {
@@ -151,6 +190,8 @@ void save_safetensors(const TensorMap& tensors, const std::filesystem::path& pat
   SafetensorsWriter writer(path, std::move(entries), metadata);
   for (const auto& [name, tensor] : tensors) writer.append(name, tensor, context);
   writer.commit();
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("save");
 }
 
 }  // namespace plait::io

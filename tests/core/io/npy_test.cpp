@@ -49,6 +49,17 @@ TEST_F(Npy, ReadsEveryVersionAndSpellingOfTheHeader) {
   }
 }
 
+TEST_F(Npy, ReadsTheOtherNamesThatNumPyHasForADtype) {
+  const std::pair<const char*, ScalarType> cases[] = {
+      {"<f", kFloat32}, {"d", kFloat64},   {"<e", kFloat16},    {"b", kInt8},    {"|B", kUInt8},
+      {"<q", kInt64},   {"F", kComplex64}, {"uint16", kUInt16}, {"bool", kBool}, {"?", kBool}};
+  for (const auto& [descr, dtype] : cases) {
+    EXPECT_EQ(load_npy(write("a.npy", npy_bytes(dict(descr, ""), "12345678"))).scalar_type(),
+              dtype);
+  }
+  EXPECT_EQ(values<int>(npy_bytes(dict(">i", "1,"), "\1\2\3\4")), Ints{0x01020304});
+}
+
 TEST_F(Npy, ReadsRankZeroAndEmptyArrays) {
   EXPECT_EQ(values<int>(npy_bytes(dict("<i4", "", true), bytes_of(Ints{7}))), Ints{7});
   EXPECT_EQ(load_npy(path("a.npy")).dim(), 0);
@@ -148,6 +159,7 @@ TEST_F(Npy, BadFilesAreRefusedWithTheirCause) {
       {npy_bytes(dict("|O", "3,"), ""), "pickled"},
       {npy_bytes(dict("<V2", "3,"), ""), "use safetensors"},
       {npy_bytes(dict("<U5", "3,"), ""), "\"<U5\""},
+      {npy_bytes(dict("<l", "3,"), ""), "width varies"},
       {npy_bytes(dict("", "3,"), ""), "holds the dtype"},
       {npy_bytes("{'descr': [('x', '<f4')], 'shape': (1,)}", ""), "structured"},
       {npy_bytes(dict("<f4", "-1,"), ""), "in place of a size"},

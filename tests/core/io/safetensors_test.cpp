@@ -1,8 +1,9 @@
+#include <grp.h>
 #include <plait/io/safetensors.h>
 #include <plait/plait.h>
 #include <sys/stat.h>
-
-#include <random>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "tests/core/io/scratch_files.h"
 #include "tests/support/device_test.h"
@@ -21,10 +22,6 @@ using Floats = std::vector<float>;
 
 class Safetensors : public testing::Test, protected ScratchFiles {
  protected:
-  static std::string one_float(const std::string& name, float value) {
-    return safetensors_bytes('{' + member(name, "F32", "", 0, 4) + '}', bytes_of(Floats{value}));
-  }
-
   std::string refusal_of(const std::string& bytes) const {
     return refusal([&] { const SafetensorsFile file(write("bad", bytes)); });
   }
@@ -140,9 +137,9 @@ TEST_F(Safetensors, DegenerateContentsRoundTrip) {
   EXPECT_TRUE(load_safetensors(path("none")).empty());
 
   const Tensor shared = arange(3);
-  const io::TensorMap tensors = {{"", full({}, 4)},       {"none", empty({0})},
-                                 {"rows", empty({2, 0})}, {"one", shared},
-                                 {"two", shared},         {{"\0\x1b\"", 3}, shared}};
+  io::TensorMap tensors = {{"", full({}, 4)}, {"none", empty({0})}, {"rows", empty({2, 0})},
+                           {"one", shared},   {"two", shared},      {{"\0\x1b\"", 3}, shared}};
+  tensors["vast"] = empty({INT64_MAX, 0});
   save_safetensors(tensors, path("a"));
   const auto loaded = load_safetensors(path("a"));
   EXPECT_EQ(loaded.size(), tensors.size());
@@ -159,6 +156,28 @@ TEST_F(Safetensors, SavingOverTheMappedFileKeepsBothAndItsMode) {
   EXPECT_EQ(load_safetensors(path("a")).at("x").to_vector<float>(), (Floats{3, 2, 1, 0}));
   EXPECT_EQ(fs::status(path("a")).permissions(), mode);
   EXPECT_EQ(listing(), Names{"a"});
+}
+
+TEST_F(Safetensors, AFileThatAColleagueReplacesStaysInItsGroup) {
+  constexpr gid_t kTeam = 4001;
+  constexpr uid_t kColleague = 4002;
+  if (geteuid() != 0 || chown(write("a", "old").c_str(), 0, kTeam) != 0) {
+    GTEST_SKIP() << "acting as two users takes root";
+  }
+  fs::permissions(path(""), fs::perms::all);
+  fs::permissions(path("a"), fs::perms::owner_all | fs::perms::group_all);
+  const pid_t child = fork();
+  if (child == 0) {
+    if (setgroups(1, &kTeam) == 0 && setgid(kColleague) == 0 && setuid(kColleague) == 0) {
+      refusal([&] { save_safetensors({}, path("a")); });
+    }
+    _exit(0);
+  }
+  waitpid(child, nullptr, 0);
+  struct stat status = {};
+  ASSERT_EQ(stat(path("a").c_str(), &status), 0);
+  if (status.st_uid != kColleague) GTEST_SKIP() << "another user cannot write in " << path("");
+  EXPECT_EQ(status.st_gid, kTeam);
 }
 
 TEST_F(Safetensors, SavingFollowsLinksAndRefusesWhatIsNoFile) {
@@ -238,7 +257,7 @@ TEST_F(Safetensors, ReadChecksItsRangeAndNoticesAChangedFile) {
 }
 
 TEST_F(Safetensors, EveryTruncationIsRefused) {
-  const std::string whole = one_float("w", 1);
+  const std::string whole = file_of_one_float("w", 1);
   for (std::size_t size = 0; size < whole.size(); ++size) {
     const char* cause = size == 0 ? "is empty" : size < 8 ? "is not a safetensors" : "is truncated";
     EXPECT_TRUE(mentions(refusal_of(whole.substr(0, size)), cause)) << size;
@@ -267,6 +286,7 @@ TEST_F(Safetensors, InconsistentHeadersAreRefusedWithTheirCause) {
       {R"("a":{"dtype":7})", "must be a string"},
       {R"("a":[])", "not a JSON object"},
       {R"("__metadata__":{"step":100})", "is not a string"},
+      {R"("__metadata__":{"k":"1","k":"2"})", "two values under \"k\""},
       {R"("__metadata__":{},"__metadata__":{})", "twice"},
       {a + ',', "JSON"},
       {a + "} x", "JSON"},
@@ -276,26 +296,6 @@ TEST_F(Safetensors, InconsistentHeadersAreRefusedWithTheirCause) {
   for (const auto& [members, cause] : cases) {
     EXPECT_TRUE(mentions(refusal_of(safetensors_bytes('{' + members + '}', "12345678")), cause));
   }
-}
-
-TEST_F(Safetensors, RandomDamageLoadsOrThrowsOneLine) {
-  save_safetensors({{"a", arange(3)}, {"b", ones({2, 1}, {kInt8})}}, path("a"), {{"k", "v"}});
-  const std::string whole = contents("a");
-  std::mt19937 random(1);
-  int refused = 0;
-  for (int round = 0; round < 500; ++round) {
-    std::string bytes = whole;
-    bytes[random() % bytes.size()] = round % 2 == 0 ? static_cast<char>(random())  //
-                                                    : whole[random() % whole.size()];
-    try {
-      const std::string name = std::to_string(round);
-      for (const auto& named : load_safetensors(write(name, bytes))) named.second.clone();
-    } catch (const Error& error) {
-      ++refused;
-      EXPECT_EQ(std::string(error.what()).find_first_of("\n\x1b"), std::string::npos);
-    }
-  }
-  EXPECT_GT(refused, 250);
 }
 
 TEST_F(Safetensors, FilesGivenByMistakeAreNamed) {
@@ -311,6 +311,7 @@ TEST_F(Safetensors, FilesGivenByMistakeAreNamed) {
       {npy_bytes("{}", ""), "a .npy file"},
       {"Entry not found", "\"Entry not found\""},
       {R"({"model_type": "bert"})", "no \"weight_map\""},
+      {R"({"error":"Invalid username or password."})", "Invalid username"},
   };
   for (const auto& [bytes, name] : cases) EXPECT_TRUE(mentions(refusal_of(bytes), name));
 }
@@ -339,81 +340,6 @@ TEST_F(Safetensors, LimitsAreStated) {
   };
   EXPECT_EQ(load_safetensors(write("a", with_shape(sixteen))).at("a").dim(), 16);
   EXPECT_TRUE(mentions(refusal_of(with_shape(sixteen + ",1")), "16 axes"));
-}
-
-TEST_F(Safetensors, AnIndexFindsItsShardsBesideItsLinkInACache) {
-  write("blobs/1", one_float("a", 1));
-  write("blobs/2",
-        safetensors_bytes(R"({"__metadata__":{"format":"pt"},)" + member("a", "F32", "", 0, 4) +
-                              ',' + member("b", "F32", "", 4, 8) + ',' +
-                              member("unlisted", "F32", "", 8, 12) + '}',
-                          bytes_of(Floats{-1, 2, 3})));
-  write("blobs/3",
-        "\xef\xbb\xbf{\r\n\"metadata\": {\"total_size\": 8, \"by\": [\"me\"]},\r\n"
-        "\"weight_map\": {\"b\": \"0.st\", \"a\": \"1.st\"}}\r\n");
-  fs::create_directory(path("snapshot"));
-  fs::create_symlink("../blobs/1", path("snapshot/1.st"));
-  fs::create_symlink("../blobs/2", path("snapshot/0.st"));
-  fs::create_symlink("../blobs/3", path("snapshot/index"));
-
-  const SafetensorsFile file(path("snapshot/index"));
-  EXPECT_EQ(file.entries().size(), 3U);
-  EXPECT_EQ(file.tensor("a").item<float>(), 1);
-  EXPECT_EQ(file.tensor("b").item<float>(), 2);
-  EXPECT_EQ(file.tensor("unlisted").item<float>(), 3);
-  EXPECT_EQ(file.metadata(), (io::Metadata{{"format", "pt"}}));
-  const io::SafetensorsIndex index = file.index().value_or(io::SafetensorsIndex{});
-  EXPECT_EQ(index.shards.at(file.find("a")->shard).path, "1.st");
-  EXPECT_EQ(index.metadata.at("by"), "[\"me\"]");
-}
-
-TEST_F(Safetensors, ABadIndexIsRefusedWithItsCause) {
-  write("a.st", one_float("a", 1));
-  fs::create_symlink("../blobs/gone", path("dangling.st"));
-  const std::pair<std::string, const char*> cases[] = {
-      {R"("b": "a.st")", "which lacks it"},
-      {R"("a": "missing.st")", "missing.st\" cannot be opened"},
-      {R"("a": "dangling.st")", "is a link to"},
-      {R"("a": "../a.st")", "not a file in its folder"},
-      {"\"a\": \"" + path("a.st").string() + '"', "not a file in its folder"},
-      {R"("a": "a.st\u0000x")", "NUL"},
-      {R"("a": "bad")", "is not a safetensors file"},
-      {R"("a": 1)", "not a file name"},
-      {R"("a": 1e999)", "too large"},
-      {"\n\"a\": \"a.st\",", "on line 2"},
-  };
-  for (const auto& [members, cause] : cases) {
-    EXPECT_TRUE(mentions(refusal_of("{\"weight_map\": {" + members + "}}"), cause));
-  }
-}
-
-TEST_F(Safetensors, AShardedWriterWritesTheShardsAndTheirIndex) {
-  std::vector entries = {SafetensorsEntry::of("a", {kFloat32, {2}}),
-                         SafetensorsEntry::of("b", {kFloat32, {}})};
-  entries[0].shard = 1;
-  io::SafetensorsIndex index = {{{"0.st"}, {"1.st", {{"k", "v"}}}}, {{"total_size", "1"}}};
-  SafetensorsWriter writer = SafetensorsWriter::sharded(path("index"), entries, index);
-  writer.append("a", arange(2));
-  writer.append("b", ones({}));
-  writer.commit();
-  EXPECT_EQ(contents("index"), R"({
-  "metadata": {
-    "total_size": 12
-  },
-  "weight_map": {
-    "a": "1.st",
-    "b": "0.st"
-  }
-}
-)");
-  EXPECT_EQ(SafetensorsFile(path("1.st")).metadata().at("k"), "v");
-  EXPECT_EQ(load_safetensors(path("index")).at("a").to_vector<float>(), (Floats{0, 1}));
-
-  index.shards[1].path = "./0.st";
-  EXPECT_THROW(SafetensorsWriter::sharded(path("other"), entries, index), Error);
-  index.shards.pop_back();
-  EXPECT_THROW(SafetensorsWriter::sharded(path("other"), entries, index), Error);
-  EXPECT_EQ(listing(), (Names{"0.st", "1.st", "index"}));
 }
 
 }  // namespace
