@@ -30,16 +30,39 @@ class ConvertCommand : public Command {
         {"a": "m-00001-of-00002.safetensors", "b": "m-00002-of-00002.safetensors"}})");
   }
 
-  /// Converts "in" over "out" on a terminal that stops taking output, as after Ctrl-S, so that the
-  /// command is certain to be held after its first chunk while `meanwhile` runs.
-  Outcome convert_and_disturb(const std::function<void(pid_t)>& meanwhile) {
+  /// Makes an input of several chunks and an earlier output; returns the call that converts one
+  /// over the other.
+  Arguments long_job() const {
     save_safetensors({{"x", ones({1}).expand({3 << 20})}}, path("in"));
     write("out", "earlier");
+    return {"convert", "in", "out", "--dtype", "bf16"};
+  }
+
+  /// The same in two shards, of which the first is whole after one chunk.
+  Arguments long_sharded_job(const std::string& output) const {
+    for (const std::string name : {"a", "b"}) {
+      save_safetensors({{name, ones({1}).expand({1'100'000})}}, path("in-" + name));
+    }
+    write("in.index.json", R"({"weight_map": {"a": "in-a", "b": "in-b"}})");
+    for (const char* name :
+         {"out.index.json", "out-00001-of-00002.safetensors", "out-00002-of-00002.safetensors"}) {
+      write(name, "earlier");
+    }
+    return {"convert", "in.index.json", output, "--dtype", "bf16"};
+  }
+
+  std::vector<Arguments> long_jobs() const {
+    return {long_job(), long_sharded_job("out.index.json"), long_sharded_job("in.index.json")};
+  }
+
+  /// Runs a long job on a terminal that stops taking output, as after Ctrl-S, so that the command
+  /// is certain to be held after its first chunk while `meanwhile` runs.
+  Outcome convert_and_disturb(const Arguments& job, const std::function<void(pid_t)>& meanwhile) {
     const int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
     EXPECT_TRUE(master >= 0 && grantpt(master) == 0 && unlockpt(master) == 0);
     const int terminal = open(ptsname(master), O_RDWR | O_NOCTTY | O_CLOEXEC);
     tcflow(terminal, TCOOFF);
-    const pid_t child = start({"convert", "in", "out", "--dtype", "bf16"}, {terminal});
+    const pid_t child = start(job, {terminal});
     wait_until_written(child, 2 << 20);
     meanwhile(child);
     tcflow(terminal, TCOON);
@@ -259,37 +282,53 @@ TEST_F(ConvertCommand, BadRequestsGetOneLineAndWriteNothing) {
   for (const auto& [arguments, cause] : cases) EXPECT_TRUE(mentions(error_of(arguments), cause));
 }
 
-TEST_F(ConvertCommand, WithNoRoomTheEarlierOutputStays) {
-  save_safetensors({{"x", ones({10'000})}}, path("in"));
-  write("out", "earlier");
-  const Outcome outcome = finish(start({"convert", "in", "out"}, {.max_file_bytes = 20'000}));
-  EXPECT_EQ(outcome.status, 1);
-  EXPECT_TRUE(mentions(outcome.err, "make room"));
-  EXPECT_EQ(contents("out"), "earlier");
-  EXPECT_EQ(listing(), (Names{"in", "out"}));
+TEST_F(ConvertCommand, WithNoRoomAtTheStartOrPartwayEveryFileStays) {
+  const std::vector<Arguments> jobs = long_jobs();
+  const auto before = snapshot();
+  const rlimit little = {20'000, 20'000};
+  for (const Arguments& job : jobs) {
+    for (const Outcome& outcome : {finish(start(job, {.max_file_bytes = little.rlim_cur})),
+                                   convert_and_disturb(job, [&](pid_t child) {
+                                     prlimit(child, RLIMIT_FSIZE, &little, nullptr);
+                                   })}) {
+      EXPECT_EQ(outcome.status, 1);
+      EXPECT_TRUE(mentions(outcome.err, "make room"));
+    }
+    EXPECT_TRUE(snapshot() == before) << job[2];
+  }
 }
 
 TEST_F(ConvertCommand, ShowsProgressOnATerminalAndErasesIt) {
-  const Outcome outcome = convert_and_disturb([](pid_t) {});
+  const Outcome outcome = convert_and_disturb(long_job(), [](pid_t) {});
   EXPECT_EQ(outcome.status, 0);
   EXPECT_TRUE(mentions(outcome.err, "\r 44% [#######---------] 5.6 MB of 12.6 MB  x"));
   EXPECT_TRUE(outcome.err.ends_with("     \r"));
 }
 
 TEST_F(ConvertCommand, ASignalLeavesEveryFileAsItWas) {
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGKILL}) {
-    const Outcome outcome = convert_and_disturb([&](pid_t child) { kill(child, number); });
-    EXPECT_EQ(outcome.status, -number);
-    EXPECT_EQ(contents("out"), "earlier");
-    EXPECT_EQ(loaded("in", "x").scalar_type(), kFloat32);
-    if (number == SIGKILL) break;  // it leaves a hidden file where there are no nameless ones
-    EXPECT_TRUE(mentions(outcome.err, "plait: convert: interrupted"));
-    EXPECT_EQ(listing(), (Names{"in", "out"}));
+  const std::vector<Arguments> jobs = long_jobs();
+  const auto before = snapshot();
+  const std::pair<int, std::string> signals[] = {
+      {SIGINT, "SIGINT"}, {SIGTERM, "SIGTERM"}, {SIGHUP, "SIGHUP"}, {SIGKILL, ""}};
+  for (const auto& [number, name] : signals) {
+    for (const Arguments& job : jobs) {
+      const Outcome outcome =
+          convert_and_disturb(job, [sent = number](pid_t child) { kill(child, sent); });
+      EXPECT_EQ(outcome.status, -number);
+      auto after = snapshot();
+      if (number == SIGKILL) {  // it leaves hidden files where there are no nameless ones
+        std::erase_if(after, [](const auto& file) { return file.first.ends_with(".tmp"); });
+      } else {
+        EXPECT_TRUE(mentions(outcome.err, "plait: convert: interrupted by " + name));
+      }
+      EXPECT_TRUE(after == before) << job[2] << " after signal " << number;
+    }
   }
 }
 
 TEST_F(ConvertCommand, AnInputThatShrinksIsAnErrorAndNoCrash) {
-  const Outcome outcome = convert_and_disturb([&](pid_t) { fs::resize_file(path("in"), 1000); });
+  const Outcome outcome =
+      convert_and_disturb(long_job(), [&](pid_t) { fs::resize_file(path("in"), 1000); });
   EXPECT_EQ(outcome.status, 1);
   EXPECT_TRUE(mentions(outcome.err, "shrank while it was being read"));
   EXPECT_EQ(contents("out"), "earlier");

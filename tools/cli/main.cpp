@@ -175,7 +175,8 @@ int main(int argc, char** argv) {
     if (std::cout.flush()) return status;
     print_message("cannot write to standard output");
   } catch (const Interrupted& interrupt) {
-    print_message("convert: interrupted; no file was written or changed");
+    print_message(std::string("convert: interrupted by ") + interrupt.name() +
+                  "; no file was written or changed");
     // Dying by the signal, unlike any exit status, also stops a shell loop round the command.
     std::signal(interrupt.signal, SIG_DFL);
     std::raise(interrupt.signal);

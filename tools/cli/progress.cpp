@@ -36,6 +36,10 @@ std::size_t usable_columns() {
 
 }  // namespace
 
+const char* Interrupted::name() const {
+  return signal == SIGINT ? "SIGINT" : signal == SIGTERM ? "SIGTERM" : "SIGHUP";
+}
+
 Progress::Progress(std::int64_t total_bytes)
     : total_(total_bytes), on_terminal_(isatty(STDERR_FILENO) == 1) {
   catch_interrupts();

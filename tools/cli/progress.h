@@ -9,6 +9,8 @@ namespace plait::cli {
 
 /// Thrown in place of dying by a signal, so that unfinished files are removed on the way out.
 struct Interrupted {
+  const char* name() const;
+
   int signal;
 };
 
