@@ -1,0 +1,26 @@
+add_library(plait_fuzz_targets OBJECT dlpack.cpp names.cpp npy.cpp safetensors.cpp target.cpp
+  view_model.cpp views.cpp)
+target_include_directories(plait_fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(plait_fuzz_targets PUBLIC plait::plait PRIVATE nlohmann_json::nlohmann_json)
+
+if(PLAIT_BUILD_FUZZ)
+  add_executable(plait_fuzz libfuzzer.cpp ../support/reference.cpp ../support/view_check.cpp)
+  target_compile_definitions(plait_fuzz PRIVATE PLAIT_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+  target_link_libraries(plait_fuzz PRIVATE plait_fuzz_targets)
+  target_link_options(plait_fuzz PRIVATE -fsanitize=fuzzer)
+  # Only the library's branches guide the search, and count as its coverage.
+  foreach(target plait_fuzz plait_fuzz_targets)
+    target_compile_options(${target} PRIVATE -fno-sanitize=fuzzer-no-link)
+  endforeach()
+  # No target reaches these, and instrumenting them takes as long as all the rest.
+  file(GLOB unreached ${PROJECT_SOURCE_DIR}/cpu/nn/*.cpp ${PROJECT_SOURCE_DIR}/cpu/simd/quantize*.cpp)
+  set_property(SOURCE ${unreached} TARGET_DIRECTORY plait_host APPEND
+    PROPERTY COMPILE_OPTIONS -fno-sanitize=all -O0)
+else()
+  # The tests replay the seeds, so that the targets stay in step with the library.
+  target_sources(plait_fuzz_targets PRIVATE libfuzzer.cpp replay_test.cpp)
+  find_package(GTest REQUIRED)
+  target_link_libraries(plait_fuzz_targets PRIVATE GTest::gtest)
+  target_compile_options(plait_fuzz_targets PRIVATE -O0)
+  target_sources(plait_tests PRIVATE $<TARGET_OBJECTS:plait_fuzz_targets>)
+endif()
