@@ -67,6 +67,9 @@ set_target_properties(plait PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PR
 if(BUILD_SHARED_LIBS AND CMAKE_SYSTEM_NAME STREQUAL Linux)
   # The pool's threads outlive a dlclose, so the code must stay too.
   target_link_options(plait PRIVATE LINKER:-z,nodelete)
+  set(exports ${PROJECT_SOURCE_DIR}/core/exports.map)
+  target_link_options(plait PRIVATE "LINKER:--version-script=${exports}")
+  set_target_properties(plait PROPERTIES LINK_DEPENDS ${exports})
 endif()
 
 add_subdirectory(core)

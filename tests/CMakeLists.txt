@@ -73,7 +73,14 @@ if(PLAIT_BUILD_TOOLS)  # these run the built command, so they stay out of the si
   add_library(plait_cli_suite OBJECT tools/command_test.cpp tools/convert_test.cpp)
   target_include_directories(plait_cli_suite PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(plait_cli_suite PRIVATE GTest::gtest plait::plait)
-  target_compile_definitions(plait_cli_suite PRIVATE PLAIT_CLI_PATH="$<TARGET_FILE:plait_cli>")
+  set(command $<TARGET_FILE:plait_cli>)
+  if(CMAKE_CROSSCOMPILING_EMULATOR)  # which does not follow a program through exec
+    list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+    file(GENERATE OUTPUT emulated-plait CONTENT "#!/bin/sh\nexec ${emulator} '${command}' \"$@\"\n"
+      FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+    set(command ${CMAKE_CURRENT_BINARY_DIR}/emulated-plait)
+  endif()
+  target_compile_definitions(plait_cli_suite PRIVATE PLAIT_CLI_PATH="${command}")
   target_compile_options(plait_cli_suite PRIVATE -O0)
   target_link_libraries(plait_tests PRIVATE plait_cli_suite)
   add_dependencies(plait_tests plait_cli)
