@@ -111,6 +111,15 @@ def test_a_refused_import_lets_go_of_its_source():
     assert alive() is None
 
 
+def test_a_copy_takes_arrays_that_cannot_be_shared():
+    records = np.array([(1, 2.5), (3, 4.5)], dtype=[("id", "u1"), ("value", "f4")])
+    misaligned = np.zeros(9, np.uint8)[1:].view(np.float32)
+    for array in (records["value"], misaligned):
+        with pytest.raises(BufferError):
+            plait.from_dlpack(array, copy=False)
+        assert plait.from_dlpack(array, copy=True).tolist() == array.tolist()
+
+
 def test_legacy_capsules_go_both_ways():
     theirs = torch.arange(3)
     ours = plait.from_dlpack(torch.utils.dlpack.to_dlpack(theirs))

@@ -107,3 +107,38 @@ def test_only_a_producer_on_a_gpu_is_given_the_stream(device_type, stream):
     producer = OldProducer(device_type)
     assert plait.from_dlpack(producer).tolist() == [0, 1]
     assert producer.streams == [stream]
+
+
+class Elsewhere:
+    """On a device that plait lacks. It exports only a copy on the CPU, and notes each request."""
+
+    def __init__(self):
+        self.requests = []
+
+    def __dlpack_device__(self):
+        return 10, 0
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        self.requests.append((stream, dl_device, copy))
+        if dl_device != (1, 0) or copy is False:
+            raise BufferError("it is on another device")
+        self.exported = plait.arange(2)
+        return self.exported.__dlpack__(max_version=max_version)
+
+
+@pytest.mark.parametrize("copy", [None, True])
+def test_a_producer_on_another_device_is_asked_for_one_copy_on_the_cpu(copy):
+    producer = Elsewhere()
+    x = plait.from_dlpack(producer, device="cpu", copy=copy)
+    assert x.tolist() == [0, 1] and x.data_ptr() == producer.exported.data_ptr()
+    assert producer.requests[-1] == (None, (1, 0), True)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "copy"), [({}, None), ({"device": "cpu", "copy": False}, False)]
+)
+def test_a_producer_is_not_asked_for_a_copy_that_nobody_wants(keywords, copy):
+    producer = Elsewhere()
+    with pytest.raises(BufferError, match="another device"):
+        plait.from_dlpack(producer, **keywords)
+    assert producer.requests == [(None, None, copy)]

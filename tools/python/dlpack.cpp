@@ -110,7 +110,14 @@ nb::object export_capsule(const Tensor& self, std::optional<std::intptr_t> strea
   return capsule_of(managed);
 }
 
-nb::object request_capsule(nb::handle producer, const Stream& stream) {
+/// What a producer is asked for, beside the version.
+struct Request {
+  Stream stream = {};
+  std::optional<bool> copy = {};
+  bool on_cpu = false;
+};
+
+nb::object request_capsule(nb::handle producer, const Request& request) {
   if (!nb::hasattr(producer, "__dlpack__")) refuse_type("an array that has __dlpack__", producer);
   // PyTorch exports such a view as if it were not negated.
   if (nb::hasattr(producer, "is_neg") && nb::bool_(producer.attr("is_neg")())) {
@@ -118,18 +125,21 @@ nb::object request_capsule(nb::handle producer, const Stream& stream) {
          "DLPack cannot carry PyTorch's negative bit; call resolve_neg() first");
   }
   nb::dict keywords;
-  if (nb::hasattr(producer, "__dlpack_device__")) {
+  if (!request.on_cpu && nb::hasattr(producer, "__dlpack_device__")) {
     const auto kind = static_cast<abi::DeviceKind>(
         nb::cast<int>(nb::int_(nb::object(producer.attr("__dlpack_device__")()[0]))));
     if (kind == abi::DeviceKind::Cuda || kind == abi::DeviceKind::CudaManaged) {
-      keywords["stream"] = stream.handle() != nullptr
-                               ? reinterpret_cast<std::intptr_t>(stream.handle())
-                               : kDefaultStream;
+      const auto handle = reinterpret_cast<std::intptr_t>(request.stream.handle());
+      keywords["stream"] = handle != 0 ? handle : kDefaultStream;
     }
   }
   const nb::object method = producer.attr("__dlpack__");
+  nb::dict newer;
+  newer["max_version"] = IntPair(abi::kVersion.major, abi::kVersion.minor);
+  if (request.copy) newer["copy"] = *request.copy;
+  if (request.on_cpu) newer["dl_device"] = IntPair(static_cast<int>(abi::DeviceKind::Cpu), 0);
   try {
-    return method("max_version"_a = IntPair(abi::kVersion.major, abi::kVersion.minor), **keywords);
+    return method(**newer, **keywords);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
@@ -149,18 +159,51 @@ Tensor consume(nb::handle capsule) {
        "this is no DLPack capsule, or one that has been used; export the array again");
 }
 
-Tensor import_tensor(nb::handle source, const Stream& stream) {
+Tensor import_tensor(nb::handle source, const Request& request) {
   return throwing_as<ExchangeError>([&] {
     return consume(PyCapsule_CheckExact(source.ptr()) ? nb::borrow(source)
-                                                      : request_capsule(source, stream));
+                                                      : request_capsule(source, request));
   });
+}
+
+/// Empty if either side refuses to share the memory, as when it is misaligned or on another kind of
+/// device.
+std::optional<Tensor> try_to_share(nb::handle producer, const Stream& stream) {
+  try {
+    return import_tensor(producer, {stream});
+  } catch (const ExchangeError&) {
+    return std::nullopt;
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_BufferError)) throw;
+    return std::nullopt;
+  }
+}
+
+/// The producer is asked to copy only what cannot be shared, since not all say when they have.
+Tensor import_placed(nb::handle source, std::optional<Device> device, std::optional<bool> copy,
+                     const Context& context) {
+  std::optional<Tensor> tensor;
+  if (nb::isinstance<Tensor>(source)) {
+    tensor = nb::cast<Tensor>(source);
+  } else if (PyCapsule_CheckExact(source.ptr()) || !copy.value_or(device.has_value())) {
+    tensor = import_tensor(source, {context.stream, copy});
+  } else {
+    tensor = try_to_share(source, context.stream);
+  }
+  if (!tensor) {
+    tensor = import_tensor(source, {context.stream, true, device.has_value()});
+    // An older producer ignores the request, and is then refused again; so this is a copy.
+    copy = std::nullopt;
+  }
+  return throwing_as<ExchangeError>(
+      [&] { return placed(kImport, *tensor, device.value_or(tensor->device()), copy, context); });
 }
 
 }  // namespace
 
 Tensor read(Like<Tensor> tensor, const Stream& stream) {
   return nb::isinstance<Tensor>(tensor.object) ? nb::cast<Tensor>(tensor.object)
-                                               : import_tensor(tensor.object, stream);
+                                               : import_tensor(tensor.object, {stream});
 }
 
 void bind_dlpack(nb::module_& module, TensorClass& tensor) {
@@ -179,12 +222,7 @@ void bind_dlpack(nb::module_& module, TensorClass& tensor) {
       "from_dlpack",
       [](nb::handle source, std::optional<Like<Device>> device, std::optional<bool> copy,
          const std::optional<Stream>& stream) {
-        const std::optional<Device> target = read(device);
-        const Context context = {.stream = stream.value_or(Stream())};
-        const Tensor shared = read(Like<Tensor>{source}, context.stream);
-        return throwing_as<ExchangeError>([&] {
-          return placed(kImport, shared, target.value_or(shared.device()), copy, context);
-        });
+        return import_placed(source, read(device), copy, {.stream = stream.value_or(Stream())});
       },
       "x"_a, nb::kw_only(), "device"_a = nb::none(), "copy"_a = nb::none(), "stream"_a = nb::none(),
       "A tensor over the memory of `x`, an array or a DLPack capsule, which it keeps alive.\n\n"
