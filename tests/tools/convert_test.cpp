@@ -264,6 +264,17 @@ TEST_F(ConvertCommand, NpyGoesInAndOut) {
   EXPECT_EQ(io::load_npy(path("c.npy")).to_vector<float>(), (Floats{1, 1, 1}));
 }
 
+TEST_F(ConvertCommand, ANpyFileOfSeveralArraysIsNotReplacedByItsFirst) {
+  for (const char version : {1, 2}) {
+    const std::string one =
+        npy_bytes("{'descr': '<f4', 'fortran_order': False, 'shape': ()}", "1234", version);
+    write("a.npy", one + one);
+    EXPECT_TRUE(mentions(error_of({"convert", "a.npy", "a.npy"}), "would be lost"));
+    write("a.npy", one);
+    output_of({"convert", "a.npy", "a.npy"});
+  }
+}
+
 TEST_F(ConvertCommand, BadRequestsGetOneLineAndWriteNothing) {
   save_safetensors({{"x", arange(3)}}, path("in"));
   write("cut", contents("in").substr(0, contents("in").size() - 1));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdio>
+#include <fstream>
 #include <set>
 #include <stdexcept>
 
@@ -75,6 +76,20 @@ io::SafetensorsIndex output_index(const fs::path& path, const Input& input) {
   return index;
 }
 
+/// numpy.save can add arrays to an open file, of which NpyFile shows only the first.
+bool has_further_arrays(const Input& input) {
+  if (input.npy() == nullptr) return false;
+  struct {
+    char magic[6];
+    char version[2];
+    std::uint32_t length;  // of the rest of the header; only 16 bits of it in version 1
+  } start = {};
+  std::ifstream(input.path(), std::ios::binary).read(reinterpret_cast<char*>(&start), sizeof start);
+  const std::size_t header =
+      start.version[0] == 1 ? 10 + (start.length & 0xffff) : 12 + start.length;
+  return fs::file_size(input.path()) > header + input.npy()->spec().nbytes();
+}
+
 /// The input may be replaced as a whole, but never in part.
 void check_spares_input(const fs::path& path, const io::SafetensorsIndex& index,
                         const Input& input) {
@@ -91,6 +106,9 @@ void check_spares_input(const fs::path& path, const io::SafetensorsIndex& index,
   std::set<fs::path> outputs = {real(path)};
   for (const io::SafetensorsShard& shard : index.shards) {
     outputs.insert(real(path.parent_path() / shard.path));
+  }
+  if (outputs == inputs && has_further_arrays(input)) {
+    refuse(path, "holds more after its first array, which would be lost; name another file");
   }
   if (outputs == inputs) return;
   for (const fs::path& file : outputs) {
