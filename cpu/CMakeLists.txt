@@ -21,6 +21,7 @@ target_sources(plait_host PRIVATE
   simd/target_names.cpp
   simd/transpose_kernels.cpp
   thread_pool.cpp
+  tile_reader.cpp
   tile_schedule.cpp
   tiled_copy.cpp
   tiling.cpp

@@ -22,8 +22,18 @@ constexpr std::int64_t kLongRunBytes = 512;
 // Streaming needs longer ones: each run's partial first and last lines have to be read.
 constexpr std::int64_t kLongStreamedRunBytes = 2048;
 
+// Rows from the one length to the other are streamed straight from the source, several to a call.
+constexpr std::int64_t kJoinedRowBytes = 128;
+constexpr std::int64_t kSelfSufficientRowBytes = 16 << 10;
+
 bool has_runs_of(const Walk& walk, std::int64_t width, std::int64_t bytes) {
   return walk[0].stride == width && (walk.rank() == 1 || walk[0].size * width >= bytes);
+}
+
+bool suits_stream_packed(const Walk& src, std::int64_t width) {
+  const std::int64_t bytes = src[0].size * width;
+  if (src[0].stride == width) return bytes >= kJoinedRowBytes && bytes < kSelfSufficientRowBytes;
+  return has_vector_gather(width, src[0].stride / width) && bytes >= kLongStreamedRunBytes;
 }
 
 Walk walk_of(const CopyPlan& plan, std::int64_t detail::PlanAxis::*stride, ScalarType dtype) {
@@ -45,7 +55,9 @@ class LinearCopy {
             large && has_runs_of(dst_walk_, element_size(plan.dst_dtype), kLongStreamedRunBytes)),
         dst_in_place_(has_runs_of(dst_walk_, mover_.dst_width(), kLongRunBytes)),
         src_in_place_(has_runs_of(src_walk_, mover_.src_width(),
-                                  mover_.streams() ? kLongStreamedRunBytes : kLongRunBytes)) {}
+                                  mover_.streams() ? kLongStreamedRunBytes : kLongRunBytes)),
+        streams_packed_(mover_.streams() && !mover_.converts() &&
+                        suits_stream_packed(src_walk_, mover_.src_width())) {}
 
   void copy(std::int64_t begin, std::int64_t end) const {
     const detail::DefaultFloatEnvironment environment;
@@ -61,6 +73,11 @@ class LinearCopy {
     std::byte* const to = plan_.dst + dst.offset();
     const std::byte* const from = plan_.src + src.offset();
     if (dst_in_place_) count = std::min(count, dst.left());
+    if (streams_packed_) {
+      stream_packed(to, src, count);
+      dst.advance(count);
+      return count;
+    }
     if (src_in_place_) count = std::min(count, src.left());
 
     const bool plain = !mover_.converts() && !mover_.streams();
@@ -108,6 +125,15 @@ class LinearCopy {
     });
   }
 
+  void stream_packed(std::byte* packed, Cursor& src, std::int64_t count) const {
+    const std::int64_t width = mover_.src_width();
+    const auto stream = kernels_.stream_packed[width_index(width)];
+    src.take(count, [&](std::int64_t offset, std::int64_t pitch, std::int64_t length,
+                        std::int64_t rows, std::int64_t done) {
+      stream(packed + done * width, {plan_.src + offset, src_walk_[0].stride, pitch}, length, rows);
+    });
+  }
+
   void scatter(Cursor& dst, const std::byte* packed, std::int64_t count) const {
     const std::int64_t width = mover_.dst_width();
     const auto move = kernels_.move[width_index(width)];
@@ -125,6 +151,7 @@ class LinearCopy {
   Mover mover_;
   bool dst_in_place_;
   bool src_in_place_;
+  bool streams_packed_;
 };
 
 }  // namespace

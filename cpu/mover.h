@@ -28,13 +28,13 @@ class Mover {
 
   /// Ends a thread's part of the work.
   void finish() const {
-    if (streams_) kernels_.fence();
+    if (streams_) kernels_->fence();
   }
 
  private:
   void run_in_steps(std::byte* dst, const std::byte* src, std::int64_t count) const;
 
-  const MoveKernels& kernels_;
+  const MoveKernels* kernels_;
   Conversion conversion_;
   std::int64_t src_width_;
   std::int64_t dst_width_;
@@ -44,8 +44,7 @@ class Mover {
 
 /// How many elements of `width` bytes lie between `address` and the start of the next cache line.
 inline std::int64_t elements_to_next_line(const std::byte* address, std::int64_t width) {
-  const auto bytes = (0 - reinterpret_cast<std::uintptr_t>(address)) % kCacheLine;
-  return static_cast<std::int64_t>(bytes) >> width_index(width);
+  return bytes_to_next_line(address) >> width_index(width);
 }
 
 }  // namespace plait::cpu

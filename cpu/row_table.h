@@ -36,6 +36,7 @@ class RowTable {
   const std::int64_t* offsets() const { return offsets_; }
   std::int64_t start() const { return start_; }
   std::int64_t highest() const { return highest_; }
+  bool is_even() const { return even_; }
   bool is_packed(std::int64_t row_bytes) const { return even_ && pitch_ == row_bytes; }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "core/src/poison.h"
 #include "cpu/tuning.h"
 
 namespace plait::cpu {
@@ -9,8 +10,10 @@ namespace {
 
 // A smaller job is likely to be in the second-level cache already.
 constexpr std::int64_t kPrefetchTraffic = 1 << 20;
+// Scattered stores wait longer for their lines than a flat copy's do, so streaming pays sooner.
+constexpr std::int64_t kEarlierStreaming = 4;
 // In a shorter run, the partial lines at the ends outweigh the whole ones that can be streamed.
-constexpr std::int64_t kMinStreamedRunBytes = 256;
+constexpr std::int64_t kMinStreamedRunBytes = 128;
 // Short columns are taken many at a time, to spread the cost of the calls.
 constexpr std::int64_t kMinStripBytes = 8 << 10;
 
@@ -18,14 +21,15 @@ constexpr std::int64_t kMinStripBytes = 8 << 10;
 
 TileSchedule::TileSchedule(const detail::CopyPlan& copy_plan, std::int64_t traffic)
     : plan(copy_plan),
-      tiling(plan),
+      tiling(plan, traffic),
       src_width(element_size(plan.src_dtype)),
       dst_width(element_size(plan.dst_dtype)),
-      cell_bytes(tiling.cell * src_width),
+      cell_bytes(tiling.cell * tiling.width),
       dst_cell_bytes(tiling.cell * dst_width),
       kernels(move_kernels()),
       transpose(transpose_kernel(cell_bytes)),
-      conversion(plan.src_dtype, plan.dst_dtype) {
+      stager(plan.src_dtype, tiling.staged ? plan.dst_dtype : plan.src_dtype, false),
+      writer(tiling.staged ? plan.dst_dtype : plan.src_dtype, plan.dst_dtype, false) {
   choose_reading(traffic);
   choose_writing(traffic);
   shape_buffers();
@@ -44,7 +48,7 @@ void TileSchedule::choose_reading(std::int64_t traffic) {
     span += (axis.size - 1) * std::abs(axis.src_stride);
     end += (axis.size - 1) * std::max<std::int64_t>(axis.src_stride, 0);
   }
-  readable_bytes = span == elements ? end * src_width : INT64_MIN;
+  readable_bytes = span == elements && !detail::kReadsOnlyElements ? end * src_width : INT64_MIN;
 }
 
 void TileSchedule::choose_writing(std::int64_t traffic) {
@@ -58,8 +62,11 @@ void TileSchedule::choose_writing(std::int64_t traffic) {
   const auto whole_lines = [&](std::int64_t bytes) { return (starts | bytes) % kCacheLine == 0; };
 
   const std::int64_t run = column_bytes * (adjacent_columns ? columns[0].size : 1);
-  streams =
-      traffic >= streaming_traffic && dense && (whole_lines(run) || run >= kMinStreamedRunBytes);
+  scatters = !dense || run < kCacheLine;
+  const bool streams = traffic >= streaming_traffic / kEarlierStreaming && !scatters &&
+                       (whole_lines(run) || run >= kMinStreamedRunBytes);
+  if (streams)
+    writer = Mover(tiling.staged ? plan.dst_dtype : plan.src_dtype, plan.dst_dtype, true);
   const bool tiles_split_lines =
       tiling.tiles_down > 1 && !whole_lines(tiling.tile_rows * dst_cell_bytes);
   extra_rows = streams && tiles_split_lines ? ceil_div(kCacheLine, dst_cell_bytes) : 0;
@@ -70,15 +77,18 @@ void TileSchedule::shape_buffers() {
   // An odd number of lines spreads the columns over all the cache's sets.
   strip_pitch =
       adjacent_columns ? rows * cell_bytes : round_up(rows * cell_bytes, kCacheLine) | kCacheLine;
-  converted_pitch = strip_pitch / src_width * dst_width;
   const std::int64_t groups = kMinStripBytes / (strip_pitch * tiling.min_strip_columns);
   strip_columns =
       std::min(std::max<std::int64_t>(groups, 1) * tiling.min_strip_columns, tiling.tile_columns);
 
   const std::int64_t block = ceil_div(kTransposeBlockBytes, cell_bytes);
   strip_bytes = round_up((strip_columns + block) * strip_pitch + kTransposeSpill, kCacheLine);
-  stage_bytes = round_up(
-      strip_columns * std::max(strip_pitch, converted_pitch) + kTransposeBlockBytes, kCacheLine);
+  stage_pitch = round_up(tiling.tile_columns * cell_bytes, kCacheLine) | kCacheLine;
+  const std::int64_t staged = tiling.staged ? rows * stage_pitch : strip_columns * strip_pitch;
+  stage_bytes = round_up(staged + kTransposeBlockBytes, kCacheLine);
+  converted_bytes = scatters && writer.converts()
+                        ? round_up(strip_columns * strip_pitch / src_width * dst_width, kCacheLine)
+                        : 0;
   table_bytes = round_up((rows + block) * std::int64_t{sizeof(std::int64_t)}, kCacheLine);
 }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/src/copy_plan.h"
-#include "cpu/conversion.h"
+#include "cpu/mover.h"
 #include "cpu/simd/kernels.h"
 #include "cpu/tiling.h"
 
@@ -19,18 +19,22 @@ struct TileSchedule {
   std::int64_t rows_to_read(const Tile& tile) const {
     return std::min(tile.rows + extra_rows, tiling.rows() - tile.row);
   }
-  std::int64_t scratch_bytes() const { return strip_bytes + stage_bytes + 3 * table_bytes; }
+  std::int64_t scratch_bytes() const {
+    return strip_bytes + stage_bytes + converted_bytes + 3 * table_bytes;
+  }
 
   const detail::CopyPlan& plan;
   Tiling tiling;
   std::int64_t src_width;
   std::int64_t dst_width;
-  std::int64_t cell_bytes;
+  std::int64_t cell_bytes;  // as transposed
   std::int64_t dst_cell_bytes;
 
   const MoveKernels& kernels;
   TransposeKernel transpose;
-  Conversion conversion;
+  /// From the source to a staged tile, and from a strip to the destination. At most one converts.
+  Mover stager;
+  Mover writer;
 
   bool prefetches;
   /// How far past `plan.src` a block may read beyond the end of a segment: to the source's own end,
@@ -39,15 +43,17 @@ struct TileSchedule {
 
   /// Whether each of a tile's columns starts in the destination where the one before it ends.
   bool adjacent_columns;
-  bool streams;
+  /// Whether the destination has gaps, or runs too short to write one by one.
+  bool scatters;
   std::int64_t extra_rows;
 
   std::int64_t strip_columns;
   std::int64_t strip_pitch;
-  std::int64_t converted_pitch;
   std::int64_t strip_bytes;
-  std::int64_t
-      stage_bytes;  // holds a strip's source if that must be packed, and then its conversion
+  /// The stage holds a staged tile, or a strip's source if that must be packed.
+  std::int64_t stage_pitch;
+  std::int64_t stage_bytes;
+  std::int64_t converted_bytes;  // of a strip that is converted before it is scattered
   std::int64_t table_bytes;
 
  private:

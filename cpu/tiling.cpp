@@ -34,19 +34,18 @@ constexpr std::int64_t kMaxStripBytes = 16 << 10;
 constexpr std::int64_t kMinTileRows = 8;
 // Rows a multiple of this apart share at most four sets of a first-level cache.
 constexpr std::int64_t kAliasingPitch = 1024;
+// At a multiple of this, a tile's rows also evict each other from the second-level cache and from
+// the table of recent pages, so that prefetching them is of no use.
+constexpr std::int64_t kThrashingPitch = 32 << 10;
+// A staged tile is read in long runs. It may fill a second-level cache, if that leaves enough tiles
+// to share among threads.
+constexpr std::int64_t kStagedTileBytes = 512 << 10;
+constexpr std::int64_t kMinStagedTiles = 32;
+// Shorter runs cost more to stage one by one than it saves.
+constexpr std::int64_t kMinStagedSegmentBytes = 512;
 
 /// Whether the last axis is adjacent on both sides, and so belongs in the cell.
 bool has_wide_cells(const CopyPlan& plan) { return plan.kind == detail::CopyKind::Rows; }
-
-/// Of the first `rank` axes, the one that steps least far in the source, but does step.
-int densest_in_source(const CopyPlan& plan, int rank) {
-  int best = rank - 1;
-  for (int i = rank - 2; i >= 0; --i) {
-    const std::int64_t stride = plan.axes[i].src_stride;
-    if (stride != 0 && magnitude(stride) < magnitude(plan.axes[best].src_stride)) best = i;
-  }
-  return best;
-}
 
 /// The length of equal parts of `count`, each about `limit` at most; or all of it, if that is near.
 std::int64_t even_part(std::int64_t count, std::int64_t limit, std::int64_t multiple) {
@@ -59,12 +58,13 @@ std::int64_t even_part(std::int64_t count, std::int64_t limit, std::int64_t mult
 
 bool needs_tiles(const CopyPlan& plan) {
   if (plan.numel < kMinTiledElements || plan.rank < 2) return false;
-  if (!has_wide_cells(plan)) return densest_in_source(plan, plan.rank) != plan.rank - 1;
+  if (!has_wide_cells(plan)) return plan.inner().src_stride != 0 && plan.src_axis != plan.rank - 1;
   const int rank = plan.rank - 1;
   const std::int64_t cell = plan.inner().size;
-  const int across = densest_in_source(plan, rank);
+  const int across = detail::densest_source_axis(plan, rank);
   return cell * element_size(plan.src_dtype) <= kMaxCellBytes && across != rank - 1 &&
-         plan.axes[across].src_stride == cell && plan.axes[rank - 1].dst_stride == cell;
+         plan.axes[rank - 1].src_stride != 0 && plan.axes[across].src_stride == cell &&
+         plan.axes[rank - 1].dst_stride == cell;
 }
 
 Tile Tiling::locate(std::int64_t index) const {
@@ -77,16 +77,29 @@ Tile Tiling::locate(std::int64_t index) const {
           std::min({tile_columns, start + span - column, columns() - column})};
 }
 
-Tiling::Tiling(const CopyPlan& plan) {
+Tiling::Tiling(const CopyPlan& plan, std::int64_t traffic) {
+  const std::int64_t src_width = element_size(plan.src_dtype);
+  const std::int64_t dst_width = element_size(plan.dst_dtype);
   if (has_wide_cells(plan)) cell = plan.inner().size;
   assign_axes(plan, has_wide_cells(plan) ? plan.rank - 1 : plan.rank);
-  cut(cell * element_size(plan.src_dtype), cell * element_size(plan.dst_dtype));
+  staged = needs_staging(src_width, dst_width, traffic);
+  width = staged ? dst_width : src_width;
+  const std::int64_t largest = staged ? kStagedTileBytes : kTileBytes;
+  cut(std::clamp(traffic / kMinStagedTiles, kTileBytes, largest), cell * width, cell * dst_width);
+}
+
+bool Tiling::needs_staging(std::int64_t src_width, std::int64_t dst_width,
+                           std::int64_t traffic) const {
+  if (src_step != src_width || segment() * cell * src_width < kMinStagedSegmentBytes) return false;
+  if (dst_width != src_width) return dst_width < src_width;  // fewer bytes to transpose
+  return traffic >= kTileBytes * kMinStagedTiles && rows() > kMinTileRows &&
+         cell * src_width < kCacheLine && rows_in_src[0].stride % kThrashingPitch == 0;
 }
 
 void Tiling::assign_axes(const CopyPlan& plan, int rank) {
   const std::int64_t src_width = element_size(plan.src_dtype);
   const std::int64_t dst_width = element_size(plan.dst_dtype);
-  const int densest = densest_in_source(plan, rank);
+  const int densest = detail::densest_source_axis(plan, rank);
   const std::int64_t row_stride = plan.axes[rank - 1].dst_stride;
   src_step = plan.axes[densest].src_stride / cell * src_width;
   dst_step = row_stride / cell * dst_width;
@@ -104,7 +117,10 @@ void Tiling::assign_axes(const CopyPlan& plan, int rank) {
     const PlanAxis& next = others[count - 1];
     const std::int64_t run = rows() * cell * dst_width;
     const auto src_run = static_cast<std::int64_t>(magnitude(next.src_stride)) * src_width;
-    const bool segment_needs_it = src_run != 0 && src_run < std::min(run, kShortSegmentBytes);
+    // Runs shorter than a line are the greater evil.
+    const std::int64_t short_segment =
+        run < kCacheLine ? kTransposeBlockBytes / 2 : kShortSegmentBytes;
+    const bool segment_needs_it = src_run != 0 && src_run < std::min(run, short_segment);
     more = count - 1 != densest && next.dst_stride == row_stride * rows() &&
            run < kLongColumnBytes && !segment_needs_it;
   }
@@ -117,17 +133,17 @@ void Tiling::assign_axes(const CopyPlan& plan, int rank) {
   }
 }
 
-void Tiling::cut(std::int64_t src_cell_bytes, std::int64_t dst_cell_bytes) {
+void Tiling::cut(std::int64_t tile_bytes, std::int64_t cell_bytes, std::int64_t dst_cell_bytes) {
   const std::int64_t pitch = std::abs(rows_in_src[0].stride);
-  aliased = pitch > kCacheLine && (pitch + kCacheLine / 2) % kAliasingPitch < kCacheLine;
+  aliased = !staged && pitch > kCacheLine && (pitch + kCacheLine / 2) % kAliasingPitch < kCacheLine;
   // Half a line of bytes leaves room for twice the rows, if the other half can wait in the cache.
-  min_strip_columns = std::min<std::int64_t>(ceil_div(kCacheLine, src_cell_bytes),
+  min_strip_columns = std::min<std::int64_t>(ceil_div(kCacheLine, cell_bytes),
                                              aliased ? kCacheLine : kCacheLine / 2);
 
-  const std::int64_t small_tile = kSmallTileBytes / src_cell_bytes;
-  const std::int64_t tile = kTileBytes / src_cell_bytes;
-  std::int64_t run = std::min(ceil_div(kRunBytes, dst_cell_bytes),
-                              kMaxStripBytes / (min_strip_columns * src_cell_bytes));
+  const std::int64_t small_tile = kSmallTileBytes / cell_bytes;
+  const std::int64_t tile = tile_bytes / cell_bytes;
+  std::int64_t run = std::min(ceil_div(staged ? kRunBytes / 2 : kRunBytes, dst_cell_bytes),
+                              kMaxStripBytes / (min_strip_columns * cell_bytes));
   // Short segments are best read whole, even if that halves the runs.
   if (segment() * run > tile && segment() * run <= 2 * tile) run /= 2;
   const std::int64_t row_limit = std::max({run, small_tile / segment(), kMinTileRows});
@@ -139,7 +155,7 @@ void Tiling::cut(std::int64_t src_cell_bytes, std::int64_t dst_cell_bytes) {
   tile_columns = even_part(segment(), column_limit, min_strip_columns);
   tiles_per_segment = ceil_div(segment(), tile_columns);
   tiles_across = columns() / segment() * tiles_per_segment;
-  if (tiles_per_segment == 1 && tile_rows * segment() * 4 <= small_tile) {
+  if (!staged && tiles_per_segment == 1 && tile_rows * segment() * 4 <= small_tile) {
     tile_columns = std::min(column_limit / segment() * segment(), columns());
     tiles_across = ceil_div(columns(), tile_columns);
   }

@@ -22,7 +22,7 @@ struct Tile {
 /// six axes of 16 move as well as two of 4096. Its columns are the other axes, in the source's
 /// order; a *segment* is as many of them as are evenly spaced in the source. Strides count bytes.
 struct Tiling {
-  explicit Tiling(const detail::CopyPlan& plan);
+  Tiling(const detail::CopyPlan& plan, std::int64_t traffic);
 
   std::int64_t cell = 1;  // elements
 
@@ -32,6 +32,10 @@ struct Tiling {
   std::int64_t src_step;  // between the elements of a run along a segment
   std::int64_t dst_step;  // between the elements of a run down the rows
 
+  /// Whether each tile is first copied whole to a buffer, and converted on the way.
+  bool staged;
+  /// The width of an element as it is transposed: the destination's if staged, else the source's.
+  std::int64_t width;
   /// Whether neighbouring rows fall into the same few sets of the first-level cache.
   bool aliased;
   /// How many columns should be transposed together, at least.
@@ -54,7 +58,8 @@ struct Tiling {
 
  private:
   void assign_axes(const detail::CopyPlan& plan, int rank);
-  void cut(std::int64_t src_cell_bytes, std::int64_t dst_cell_bytes);
+  bool needs_staging(std::int64_t src_width, std::int64_t dst_width, std::int64_t traffic) const;
+  void cut(std::int64_t tile_bytes, std::int64_t cell_bytes, std::int64_t dst_cell_bytes);
 };
 
 }  // namespace plait::cpu

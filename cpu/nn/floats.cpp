@@ -43,7 +43,11 @@ void turn(float* dst, std::int64_t dst_pitch, const float* src, std::int64_t src
   for (std::int64_t i = 0; i < kPanelRows; ++i) offsets[i] = i * src_pitch * kWidth;
   Prefetcher nothing;
   transpose_kernel(kWidth)(bytes_of(dst), dst_pitch * kWidth,
-                           {bytes_of(src), offsets, kPanelRows, columns, kWidth, false, false},
+                           {.data = bytes_of(src),
+                            .row_offsets = offsets,
+                            .rows = kPanelRows,
+                            .columns = columns,
+                            .cell_bytes = kWidth},
                            nothing);
 }
 

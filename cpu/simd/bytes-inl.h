@@ -18,10 +18,6 @@ namespace plait::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-HWY_INLINE std::int64_t bytes_to_next_line(const std::byte* address) {
-  return static_cast<std::int64_t>((0 - reinterpret_cast<std::uintptr_t>(address)) % kCacheLine);
-}
-
 #if HWY_TARGET == HWY_SCALAR
 
 template <std::int64_t kBytes>

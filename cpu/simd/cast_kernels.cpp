@@ -1,8 +1,6 @@
-#include <plait/convert.h>
-#include <plait/dims.h>
 #include <plait/dispatch.h>
 
-#include <cmath>
+#include <algorithm>
 #include <cstring>
 
 #include "cpu/interleaved_runs.h"
@@ -15,66 +13,82 @@
 
 #include <hwy/highway.h>
 
+#include "cpu/simd/cast_loops-inl.h"
 #include "cpu/simd/float_lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The type to read a `T` as: a bool may be any byte.
-template <class T>
-using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
-
-/// A plain loop, which the compiler vectorises for the instruction set at hand.
-template <class To, class From, To (*kConvert)(From)>
-void cast_elements(std::byte* HWY_RESTRICT dst, const std::byte* HWY_RESTRICT src,
-                   std::int64_t count) {
-  auto* to = reinterpret_cast<To*>(dst);
-  const auto* from = reinterpret_cast<const Stored<From>*>(src);
-  for (std::int64_t i = 0; i < count; ++i) to[i] = kConvert(static_cast<From>(from[i]));
-}
-
-/// As `convert`, but with the hardware's rounding, which is right in the default environment.
-template <class To, class From>
-HWY_INLINE To convert_natively(From value) {
-  if constexpr (!std::is_arithmetic_v<To> || !std::is_arithmetic_v<From>) {
-    return convert<To>(value);
-  } else if constexpr (std::is_floating_point_v<From> && detail::Integer<To>) {
-    // Selects in place of branches, so that the loop vectorises.
-    using Limits = std::numeric_limits<To>;
-    constexpr From kPastMax = static_cast<From>(To{Limits::max() / 2 + 1}) * 2;
-    const From low =
-        value > static_cast<From>(Limits::min()) ? value : static_cast<From>(Limits::min());
-    const From safe = value < kPastMax ? low : 0;
-    return value >= kPastMax ? Limits::max() : static_cast<To>(safe);
-  } else {
-    return static_cast<To>(value);  // NOLINT(bugprone-signed-char-misuse)
-  }
-}
-
-template <class From>
-HWY_INLINE float round_to_odd(From from) {
-  double value = 0;
-  if constexpr (std::is_integral_v<From>) {
-    value = detail::integer_to_double<true>(from);
-  } else {
-    value = from;
-  }
-  const auto nearest = static_cast<float>(value);
-  const bool overshot = std::abs(static_cast<double>(nearest)) > std::abs(value);
-  const bool inexact = static_cast<double>(nearest) != value;
-  return std::bit_cast<float>((std::bit_cast<std::uint32_t>(nearest) - overshot) | inexact);
-}
-
 #if HWY_TARGET != HWY_SCALAR
+
+using F64s = hn::ScalableTag<double>;
+
+/// A vector of `D` from the two vectors of doubles at `src`, each passed through `prepare`.
+template <class D, class Prepare>
+HWY_INLINE hn::Vec<D> demote_doubles(D d, const std::byte* src, const Prepare& prepare) {
+  const hn::Half<D> half;
+  return hn::Combine(d, hn::DemoteTo(half, prepare(load(F64s(), src + kVectorBytes))),
+                     hn::DemoteTo(half, prepare(load(F64s(), src))));
+}
+
+/// One whole vector of the float type `To`, from doubles. See `round_to_odd`.
+template <class To>
+HWY_INLINE Bytes narrow_doubles(const std::byte* src) {
+  return encode_floats<To>([&](std::int64_t i) HWY_ATTR {
+    return demote_doubles(F32s(), src + 2 * i * kVectorBytes, [](hn::Vec<F64s> v) HWY_ATTR {
+      if constexpr (std::is_same_v<To, float>) return v;
+      const hn::RebindToUnsigned<F64s> d;
+      const auto lost = hn::Set(d, kLostInRoundingToOdd);
+      const auto bits = hn::BitCast(d, v);
+      return hn::BitCast(F64s(),
+                         hn::AndNot(lost, hn::Or(bits, hn::Add(hn::And(bits, lost), lost))));
+    });
+  });
+}
+
+/// One whole vector of the integer type `To`, which int32 holds, from float32 or float64.
+template <class To, class From>
+HWY_INLINE Bytes saturate_floats(const std::byte* src) {
+  const I32s d;
+  const auto next = [&](std::int64_t i) HWY_ATTR {
+    const auto without_nan = [](auto v) HWY_ATTR { return hn::IfThenElseZero(hn::Eq(v, v), v); };
+    hn::Vec<I32s> ints;
+    if constexpr (std::is_same_v<From, float>) {
+      ints = hn::ConvertTo(d, without_nan(load(F32s(), src + i * kVectorBytes)));
+    } else {
+      ints = demote_doubles(d, src + 2 * i * kVectorBytes, without_nan);
+    }
+    if constexpr (sizeof(To) < 4) {
+      using Limits = std::numeric_limits<To>;
+      ints = hn::Min(hn::Max(ints, hn::Set(d, Limits::min())), hn::Set(d, Limits::max()));
+      if (Limits::is_signed) ints = hn::And(ints, hn::Set(d, Limits::max() - Limits::min()));
+    }
+    return ints;
+  };
+  if constexpr (sizeof(To) == 4) {
+    return hn::BitCast(U8s(), next(0));
+  } else if constexpr (sizeof(To) == 2) {
+    return hn::BitCast(U8s(), pack(U16s(), next(0), next(1)));
+  } else {
+    return pack(U8s(), pack(U16s(), next(0), next(1)), pack(U16s(), next(2), next(3)));
+  }
+}
 
 /// One whole vector of `To`.
 template <class To, class From>
 HWY_INLINE Bytes convert_vector(const std::byte* src) {
   const U16s d;
   constexpr bool kToE4m3 = std::is_same_v<To, Float8_e4m3fn> || std::is_same_v<To, Float8_e4m3fnuz>;
-  if constexpr ((std::is_same_v<From, BFloat16> && Float8Element<To>) ||
-                (std::is_same_v<From, Half> && kToE4m3)) {
+  if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
+    return hn::BitCast(U8s(),
+                       hn::ConcatEven(U32s(), load(U32s(), src + kVectorBytes), load(U32s(), src)));
+  } else if constexpr (std::is_integral_v<To>) {
+    return saturate_floats<To, From>(src);
+  } else if constexpr (std::is_same_v<From, double>) {
+    return narrow_doubles<To>(src);
+  } else if constexpr ((std::is_same_v<From, BFloat16> && Float8Element<To>) ||
+                       (std::is_same_v<From, Half> && kToE4m3)) {
     return encode_float8<typename To::Format, typename From::Format>(load(d, src),
                                                                      load(d, src + kVectorBytes));
   } else if constexpr (std::is_same_v<From, Half> && std::is_same_v<To, Float8_e5m2>) {
@@ -157,10 +171,17 @@ void stream_vectors(std::byte* dst, const std::byte* src, std::int64_t count) {
 #endif
 
 /// The pairs that `convert_vector` does: those within the floats of up to 32 bits, but for two
-/// float8s, and those from the narrowest integers to the floats that images and masks become.
+/// float8s; from the narrowest integers to the floats that images and masks become; from float64 to
+/// the floats of 16 and 32 bits; from float32 and float64 to the integers that int32 holds; and
+/// from integers of 64 bits to those of 32.
 template <class To, class From>
 constexpr bool is_vector_pair() {
   constexpr bool kToFloat = FloatingElement<To> && sizeof(To) <= 4;
+  if constexpr (detail::Integer<To>) {
+    if (std::is_integral_v<From>) return sizeof(From) == 8 && sizeof(To) == 4;
+    return std::is_floating_point_v<From> && std::numeric_limits<To>::digits <= 31;
+  }
+  if (std::is_same_v<From, double>) return kToFloat && sizeof(To) >= 2;
   if (FloatingElement<From>) return kToFloat && sizeof(From) <= 4 && sizeof(From) + sizeof(To) > 2;
   return kToFloat && sizeof(From) <= 2 && sizeof(To) > sizeof(From);
 }
@@ -174,10 +195,7 @@ constexpr CastKernel kernel_for(bool streams) {
     return streams ? stream_vectors<To, From> : cast_vectors<To, From>;
 #endif
   } else if constexpr (std::is_arithmetic_v<From> && std::is_arithmetic_v<To>) {
-    // Integers wrap, so the result's bits do not depend on its sign.
-    constexpr bool kWraps = std::is_integral_v<From> && detail::Integer<To>;
-    using Out = std::conditional_t<kWraps, hwy::UnsignedFromSize<sizeof(To)>, To>;
-    return streams ? nullptr : cast_elements<Out, From, convert_natively<Out, From>>;
+    return streams ? nullptr : arithmetic_loop<To, From>();
   } else {
     return nullptr;
   }
@@ -204,7 +222,7 @@ CastKernel choose(ScalarType from, ScalarType to, bool streams) {
 CastKernel choose_odd(ScalarType from) {
   return dispatch(from, []<class From>() -> CastKernel {
     if constexpr (std::is_arithmetic_v<From> && sizeof(From) >= 4 && !std::is_same_v<From, float>) {
-      return cast_elements<float, From, round_to_odd<From>>;
+      return round_to_odd_loop<From>();
     } else {
       return nullptr;
     }

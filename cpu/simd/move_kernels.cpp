@@ -1,8 +1,9 @@
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
-#include "core/src/poison.h"
 #include "cpu/interleaved_runs.h"
+#include "cpu/rounding.h"
 #include "cpu/simd/kernels.h"
 #include "cpu/simd/targets.h"
 
@@ -14,6 +15,7 @@
 #include <hwy/highway.h>
 
 #include "cpu/simd/bytes-inl.h"
+#include "cpu/simd/gather-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -27,6 +29,12 @@ constexpr std::int64_t kAlignedFillBytes = 512;
 constexpr std::int64_t kStoreLeadBytes = 1024;
 // The same, in runs, for the partial lines at the ends of streamed ones.
 constexpr std::int64_t kRunsAhead = 4;
+// How far ahead of streamed stores their source is requested.
+constexpr std::int64_t kReadAheadBytes = 1024;
+// Up to this length, the whole of the next row is requested instead.
+constexpr std::int64_t kMaxRowReadAhead = 32 << 10;
+// Elements with gaps are moved this many at a time, along several runs.
+constexpr std::int64_t kStridedPiece = 64;
 // Rows shorter than this are moved a column at a time, so that the inner loop is the long one.
 constexpr std::int64_t kShortRow = 8;
 // Rows moved like that at a time: few enough to stay in the first-level cache between columns.
@@ -79,6 +87,37 @@ void copy_rows(const Rows& dst, const ConstRows& src, std::int64_t bytes, std::i
 
 void copy(std::byte* dst, const std::byte* src, std::int64_t bytes) {
   copy_rows({dst, 1, 0}, {src, 1, 0}, bytes, 1);
+}
+
+void gather_rows(std::byte* dst, std::int64_t dst_pitch, const std::byte* src,
+                 const std::int64_t* row_offsets, std::int64_t rows, std::int64_t bytes) {
+  constexpr std::int64_t kTogether = 4;  // for the reason that `in_interleaved_runs` gives
+  constexpr std::int64_t kLead = 512;
+  for (std::int64_t first = 0; first < rows; first += kTogether) {
+    const auto row = [&](std::int64_t i) { return std::min(first + i, rows - 1); };
+    const std::byte* from[kTogether];
+    const std::byte* next[kTogether];
+    std::byte* to[kTogether];
+    for (std::int64_t i = 0; i < kTogether; ++i) {
+      from[i] = src + row_offsets[row(i)];
+      next[i] = src + row_offsets[row(i + kTogether)];
+      to[i] = dst + row(i) * dst_pitch;
+    }
+    std::int64_t at = 0;
+    for (; at + kLead < bytes; at += kCacheLine) {
+      for (std::int64_t i = 0; i < kTogether; ++i) {
+        __builtin_prefetch(from[i] + at + kLead);
+        copy_fixed<kCacheLine>(to[i] + at, from[i] + at);
+      }
+    }
+    for (const std::int64_t turn = at; at < bytes; at += kCacheLine) {
+      const std::int64_t line = std::min(at, bytes - kCacheLine);
+      for (std::int64_t i = 0; i < kTogether; ++i) {
+        __builtin_prefetch(next[i] + (at - turn));
+        copy_fixed<kCacheLine>(to[i] + line, from[i] + line);
+      }
+    }
+  }
 }
 
 HWY_NOINLINE void copy_partial_line(std::byte* dst, const std::byte* src, std::int64_t bytes) {
@@ -181,55 +220,86 @@ HWY_INLINE void move_elements(std::byte* dst, std::int64_t dst_step, const std::
   }
 }
 
-/// Packs the elements that lie `stride` elements apart, as far as vectors can; returns how many.
-template <std::int64_t kWidth>
-std::int64_t gather_vectors([[maybe_unused]] std::byte* dst, [[maybe_unused]] const std::byte* src,
-                            [[maybe_unused]] std::int64_t stride,
-                            [[maybe_unused]] std::int64_t count) {
-  std::int64_t i = 0;
-#if HWY_TARGET != HWY_SCALAR
-  if constexpr (kWidth <= 8) {
-    using T = hwy::UnsignedFromSize<kWidth>;
-    const hn::ScalableTag<T> d;
-    constexpr std::int64_t kLanes = kVectorBytes / kWidth;
-    const auto each = [&](std::int64_t spare, auto pack) HWY_ATTR {
-      for (; i + kLanes + spare <= count; i += kLanes) {
-        store(pack(src + i * stride * kWidth), d, dst + i * kWidth);
-      }
-    };
-    const auto evens = [&](const std::byte* p) HWY_ATTR {
-      return hn::ConcatEven(d, load(d, p + kVectorBytes), load(d, p));
-    };
-    if (detail::kReadsOnlyElements && stride > 0) return 0;
-    // These read the gap after their last element, so one more element must follow it.
-    if (stride == 2) each(1, evens);
-    if (stride == 4) {
-      each(1, [&](const std::byte* p)
-                  HWY_ATTR { return hn::ConcatEven(d, evens(p + 2 * kVectorBytes), evens(p)); });
-    }
-    if (stride == 3 && reinterpret_cast<std::uintptr_t>(src) % kWidth == 0) {
-      each(1, [&](const std::byte* p) HWY_ATTR {
-        hn::Vec<decltype(d)> first, second, third;
-        hn::LoadInterleaved3(d, reinterpret_cast<const T*>(p), first, second, third);
-        return first;
-      });
-    }
-    if (stride == -1) {
-      each(0, [&](const std::byte* p)
-                  HWY_ATTR { return reversed(d, load(d, p + kWidth - kVectorBytes)); });
-    }
-  }
-#endif
-  return i;
-}
-
 template <std::int64_t kWidth>
 void move_row(std::byte* dst, std::int64_t dst_step, const std::byte* src, std::int64_t src_step,
               std::int64_t count) {
-  if (dst_step != kWidth) return move_elements<kWidth>(dst, dst_step, src, src_step, count);
-  const std::int64_t done = gather_vectors<kWidth>(dst, src, src_step / kWidth, count);
-  if (done == count) return;
-  move_elements<kWidth>(dst + done * kWidth, kWidth, src + done * src_step, src_step, count - done);
+  std::int64_t done = 0;
+  if (dst_step == kWidth) {
+    with_gather<kWidth>(src, src_step / kWidth, [&](const auto& gather) HWY_ATTR {
+      for (constexpr std::int64_t kLanes = kGatheredBytes / kWidth; done + kLanes < count;
+           done += kLanes) {
+        gather.store(dst + done * kWidth, src + done * src_step);
+      }
+    });
+  }
+  in_interleaved_runs(done, count, kStridedPiece, [=](std::int64_t at, std::int64_t end) HWY_ATTR {
+    move_elements<kWidth>(dst + at * dst_step, dst_step, src + at * src_step, src_step, end - at);
+  });
+}
+
+template <std::int64_t kWidth>
+void stream_row(std::byte* dst, const std::byte* src, std::int64_t step, std::int64_t count,
+                std::int64_t lead) {
+  constexpr std::int64_t kLine = kCacheLine / kWidth;
+  std::int64_t done = 0;
+  const std::int64_t head = bytes_to_next_line(dst) / kWidth;
+  if (bytes_to_next_line(dst) % kWidth == 0 && head < count) {
+    with_gather<kWidth>(src, step / kWidth, [&](const auto& gather) HWY_ATTR {
+      prefetch_partial_line(dst, count * kWidth);
+      move_elements<kWidth>(dst, kWidth, src, step, head);
+      done = head + (count - head - 1) / kLine * kLine;
+      in_interleaved_runs(head, done, kLine, [=](std::int64_t i, std::int64_t) HWY_ATTR {
+        for (std::int64_t at = 0; at < kCacheLine; at += kGatheredBytes) {
+          const std::byte* const from = src + (i + at / kWidth) * step;
+          prefetch_for_reading(from, lead);
+          gather.stream(dst + i * kWidth + at, from);
+        }
+      });
+    });
+  }
+  move_row<kWidth>(dst + done * kWidth, kWidth, src + done * step, step, count - done);
+}
+
+/// The line in which two rows meet is put together first, so that it too is written whole.
+void stream_rows(std::byte* dst, const ConstRows& src, std::int64_t bytes, std::int64_t rows) {
+  if (rows == 1 || bytes < 2 * kCacheLine) {
+    for (std::int64_t row = 0; row < rows; ++row)
+      stream(dst + row * bytes, src.data + row * src.pitch, bytes);
+    return;
+  }
+  const std::int64_t pitch = src.pitch;
+  const std::int64_t lead = ceil_div(2 * kReadAheadBytes, bytes) * pitch;
+  std::int64_t at = bytes_to_next_line(dst);
+  if (at > 0) copy_partial_line(dst, src.data, at);
+  const std::byte* from = src.data;
+  for (std::int64_t left = rows;; from += pitch, dst += bytes, at += kCacheLine - bytes) {
+    alignas(kCacheLine) std::byte seam[2 * kCacheLine];
+    if (left > 1) {
+      copy_fixed<kCacheLine>(seam, from + bytes - kCacheLine);
+      copy_fixed<kCacheLine>(seam + kCacheLine, from + pitch);
+    }
+    prefetch_for_reading(from, lead);
+    prefetch_for_reading(from, lead + bytes - 1);
+    for (; at + kCacheLine <= bytes; at += kCacheLine) {
+      prefetch_for_reading(from, lead + at);
+      Line(from + at).stream(dst + at);
+    }
+    if (--left == 0) break;
+    Line(seam + kCacheLine - (bytes - at)).stream(dst + at);
+  }
+  if (at < bytes) copy_partial_line(dst + at, from + at, bytes - at);
+}
+
+template <std::int64_t kWidth>
+void stream_packed(std::byte* dst, const ConstRows& src, std::int64_t length, std::int64_t rows) {
+  if (src.step == kWidth) return stream_rows(dst, src, length * kWidth, rows);
+  const std::int64_t along_row = src.step > 0 ? kReadAheadBytes : -kReadAheadBytes;
+  const bool next_row_fits = rows > 1 && length * std::abs(src.step) <= kMaxRowReadAhead;
+  const std::int64_t lead = next_row_fits ? src.pitch : along_row;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    stream_row<kWidth>(dst + row * length * kWidth, src.data + row * src.pitch, src.step, length,
+                       lead);
+  }
 }
 
 /// One element, repeated over 16 bytes.
@@ -295,13 +365,16 @@ void move(const Rows& dst, const ConstRows& src, std::int64_t length, std::int64
 void fence() { hwy::FlushStream(); }
 
 const MoveKernels* table() {
-  static constexpr MoveKernels kTable{{move<1>, move<2>, move<4>, move<8>, move<16>},
-                                      copy,
-                                      stream,
-                                      stream_runs,
-                                      store_runs,
-                                      fill,
-                                      fence};
+  static constexpr MoveKernels kTable{
+      {move<1>, move<2>, move<4>, move<8>, move<16>},
+      {stream_packed<1>, stream_packed<2>, stream_packed<4>, stream_packed<8>, stream_packed<16>},
+      copy,
+      gather_rows,
+      stream,
+      stream_runs,
+      store_runs,
+      fill,
+      fence};
   return &kTable;
 }
 

@@ -7,7 +7,18 @@ namespace plait::cpu {
 
 inline constexpr std::int64_t kCacheLine = 64;
 
-/// `start + offset` need not be a valid address.
+[[gnu::always_inline]] inline std::int64_t bytes_to_next_line(const std::byte* address) {
+  return static_cast<std::int64_t>((0 - reinterpret_cast<std::uintptr_t>(address)) % kCacheLine);
+}
+
+/// `start + offset` need not be a valid address, here or below.
+[[gnu::always_inline]] inline void prefetch_for_reading(const std::byte* start,
+                                                        std::int64_t offset) {
+  const auto address =
+      reinterpret_cast<std::uintptr_t>(start) + static_cast<std::uintptr_t>(offset);
+  __builtin_prefetch(reinterpret_cast<const void*>(address));
+}
+
 [[gnu::always_inline]] inline void prefetch_for_writing(const std::byte* start,
                                                         std::int64_t offset) {
   const auto address =

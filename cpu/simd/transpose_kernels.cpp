@@ -25,18 +25,20 @@ void transpose_cells(std::byte* dst, std::int64_t dst_pitch, const TransposeSour
                      Prefetcher& prefetcher) {
   const TransposeSource src = matrix;  // copies, which the stores cannot be thought to change
   Prefetcher ahead = prefetcher;
-  const std::int64_t rows_per_fetch = std::max<std::int64_t>(4 * kCacheLine / src.cell_bytes, 1);
-  const std::int64_t lines_per_fetch = std::max<std::int64_t>(src.cell_bytes / (2 * kCacheLine), 2);
-  for (std::int64_t column = 0; column < src.columns; ++column) {
-    std::byte* to = dst + column * dst_pitch;
-    const std::byte* from = src.data + column * src.cell_bytes;
-    for (std::int64_t row = 0; row < src.rows;) {
-      ahead.fetch(lines_per_fetch);
-      const std::int64_t end = std::min(row + rows_per_fetch, src.rows);
-      for (; row < end; ++row, to += src.cell_bytes) {
-        const std::byte* cell = from + src.row_offsets[row];
-        for (std::int64_t at = 0; at < (kOnePiece ? kPiece : src.cell_bytes); at += kPiece) {
-          copy_fixed<kPiece>(to + at, cell + at);
+  const std::int64_t rows_per_turn = std::max<std::int64_t>(4 * kCacheLine / src.cell_bytes, 1);
+  const std::int64_t lines_per_turn = std::max<std::int64_t>(src.cell_bytes / (2 * kCacheLine), 2);
+  for (std::int64_t segment = 0; segment < src.segments; ++segment) {
+    for (std::int64_t column = 0; column < src.columns; ++column, dst += dst_pitch) {
+      std::byte* to = dst;
+      const std::byte* from = src.data + segment * src.segment_pitch + column * src.cell_bytes;
+      for (std::int64_t row = 0; row < src.rows;) {
+        const std::int64_t end = std::min(row + rows_per_turn, src.rows);
+        ahead.fetch(lines_per_turn);
+        for (; row < end; ++row, to += src.cell_bytes) {
+          const std::byte* cell = from + src.row_offsets[row];
+          for (std::int64_t at = 0; at < (kOnePiece ? kPiece : src.cell_bytes); at += kPiece) {
+            copy_fixed<kPiece>(to + at, cell + at);
+          }
         }
       }
     }
@@ -46,21 +48,40 @@ void transpose_cells(std::byte* dst, std::int64_t dst_pitch, const TransposeSour
 
 #if HWY_TARGET == HWY_SCALAR
 
-template <class T>
-constexpr TransposeKernel kTranspose = transpose_cells<sizeof(T), true>;
+template <std::int64_t kWidth>
+constexpr TransposeKernel kTranspose = transpose_cells<kWidth, true>;
 
 #else
 
-/// 16 bytes from row `i` and, in a vector with room for them, 16 more from `gap` rows on.
-template <class D, class RowAt>
-HWY_INLINE hn::Vec<D> load_blocks(D d, const RowAt& row_at, std::size_t i, std::size_t gap) {
-  if constexpr (kVectorBytes == 16) {
-    return load(d, row_at(i));
-  } else {
-    const hn::Half<D> half;
-    return hn::Combine(d, load(half, row_at(i + gap)), load(half, row_at(i)));
-  }
+/// Keeps the compiler from rewriting the sums that use `pointer`, which it does for the worse.
+HWY_INLINE const std::byte* opaque(const std::byte* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
 }
+
+// The ways to find a block's rows. Each is asked for them in order, from a fresh copy.
+
+struct ListedRows {
+  const std::int64_t* offsets;
+  HWY_INLINE const std::byte* at(const std::byte*& first, std::int64_t i) const {
+    return first + offsets[i];
+  }
+};
+
+/// Four rows from each pointer, which x86 addresses with no further instruction.
+struct EvenRows {
+  std::int64_t pitch;
+  HWY_INLINE const std::byte* at(const std::byte*& first, std::int64_t i) const {
+    if (i > 0 && i % 4 == 0) first = opaque(first + 4 * pitch);
+    return first + i % 4 * pitch;
+  }
+};
+
+struct CopiedRows {
+  HWY_INLINE const std::byte* at(const std::byte*& first, std::int64_t i) const {
+    return first + i * kCacheLine;
+  }
+};
 
 /// Interleaves the first half of the vectors with the second. Doing so log2(n) times transposes the
 /// n x n squares that their 16-byte blocks form.
@@ -79,124 +100,201 @@ HWY_INLINE void shuffle_and_store(D d, const hn::Vec<D> (&v)[sizeof...(I)], std:
 }
 
 /// Transposes a vector's worth of rows by 16 bytes' worth of columns.
-template <class T, class RowAt, std::size_t... I>
-HWY_INLINE void transpose_block(std::byte* dst, std::int64_t dst_pitch, const RowAt& row_at,
-                                std::index_sequence<I...> each) {
-  const hn::ScalableTag<T> d;
-  const hn::Vec<decltype(d)> v[] = {load_blocks(d, row_at, I, sizeof...(I))...};
-  shuffle_and_store<std::countr_zero(sizeof...(I))>(d, v, dst, dst_pitch, each);
+template <class T, class Rows, class D = hn::ScalableTag<T>, std::size_t... I>
+HWY_INLINE void transpose_block(std::byte* dst, std::int64_t dst_pitch, const std::byte* src,
+                                const Rows& rows, std::index_sequence<I...> each) {
+  const D d;
+  const hn::Full128<T> block;
+  const hn::Vec<decltype(block)> low[] = {load(block, rows.at(src, I))...};
+  if constexpr (kVectorBytes == 16) {
+    shuffle_and_store<std::countr_zero(sizeof...(I))>(d, low, dst, dst_pitch, each);
+  } else {
+    const hn::Vec<decltype(d)> v[] = {
+        hn::Combine(d, load(block, rows.at(src, sizeof...(I) + I)), low[I])...};
+    shuffle_and_store<std::countr_zero(sizeof...(I))>(d, v, dst, dst_pitch, each);
+  }
 }
 
-/// Takes the source a cache line's width at a time, so that each line is fetched once. The last,
-/// ragged block of rows comes first, since it may spill into the start of the next row of `dst`.
-template <class T>
-void transpose_blocks(std::byte* dst, std::int64_t dst_pitch, const TransposeSource& matrix,
-                      Prefetcher& prefetcher) {
-  constexpr std::int64_t kWidth = sizeof(T);
+/// Transposes a vector's worth of rows by `bytes`, at most a cache line, of columns.
+template <std::int64_t kWidth, class Rows>
+HWY_INLINE void transpose_line(std::byte* dst, std::int64_t dst_pitch, const std::byte* src,
+                               const Rows& rows, std::int64_t bytes, Prefetcher& ahead) {
+  using Lane = hwy::UnsignedFromSize<std::min<std::size_t>(kWidth, 8)>;
+  constexpr std::int64_t kColumns = 16 / kWidth;
+  constexpr std::int64_t kBlockBytes = kColumns * kVectorBytes;
+  constexpr std::int64_t kBlocksPerTurn =
+      std::clamp<std::int64_t>(2 * kCacheLine / kBlockBytes, 1, 4);
+  const std::byte* const end = src + bytes;
+  HWY_UNROLL(1)
+  do {
+    for (std::int64_t block = 0; block < kBlocksPerTurn; ++block) {
+      if (block > 0 && src >= end) break;
+      src = opaque(src);
+      transpose_block<Lane>(dst, dst_pitch, src, rows, std::make_index_sequence<kColumns>());
+      dst += kColumns * dst_pitch;
+      src += 16;
+    }
+    ahead.fetch(std::max<std::int64_t>(kBlockBytes / (2 * kCacheLine), 1));
+  } while (src < end);
+}
+
+/// All the rows, by `bytes` of columns. The last, ragged block of rows comes first, since it may
+/// spill into the start of the next row of `dst`.
+template <std::int64_t kWidth, class Rows>
+HWY_NOINLINE void transpose_lines(std::byte* dst, std::int64_t dst_pitch, const std::byte* src,
+                                  const TransposeSource& matrix, std::int64_t bytes,
+                                  Prefetcher& prefetcher) {
   constexpr std::int64_t kBlockRows = kVectorBytes / kWidth;
-  constexpr auto kEach = std::make_index_sequence<16 / kWidth>();
-  const TransposeSource src = matrix;  // copies, which the stores cannot be thought to change
   Prefetcher ahead = prefetcher;
-  const auto fetch_for_block = [&](std::int64_t at) HWY_ATTR {
-    if (kBlockRows >= 8 || at % (128 / kBlockRows) == 0)
-      ahead.fetch(std::max<std::int64_t>(kBlockRows / 8, 1));
-  };
-  for (std::int64_t first = 0; first < src.columns * kWidth; first += kCacheLine) {
-    const std::int64_t bytes = std::min(kCacheLine, src.columns * kWidth - first);
-    const std::byte* from = src.data + first;
-    const std::int64_t last_row = (src.rows - 1) / kBlockRows * kBlockRows;
-    for (std::int64_t next = -kBlockRows; next < last_row; next += kBlockRows) {
-      const std::int64_t row = next < 0 ? last_row : next;
-      const std::int64_t* offsets = src.row_offsets + row;
-      std::byte* to = dst + first / kWidth * dst_pitch + row * kWidth;
-      if (src.aliased && bytes == kCacheLine) {  // or the rows would evict each other half read
-        alignas(kCacheLine) std::byte lines[kBlockRows][kCacheLine];
-        for (std::int64_t i = 0; i < kBlockRows; ++i)
-          copy_fixed<kCacheLine>(lines[i], from + offsets[i]);
-        for (std::int64_t at = 0; at < bytes; at += 16, to += 16 / kWidth * dst_pitch) {
-          fetch_for_block(at);
-          transpose_block<T>(
-              to, dst_pitch, [&](std::size_t i) { return lines[i] + at; }, kEach);
-        }
-      } else {
-        for (std::int64_t at = 0; at < bytes; at += 16, to += 16 / kWidth * dst_pitch) {
-          fetch_for_block(at);
-          transpose_block<T>(
-              to, dst_pitch, [&](std::size_t i) { return from + at + offsets[i]; }, kEach);
+  const std::int64_t rows = matrix.rows;
+  const std::int64_t* const offsets = matrix.row_offsets;
+  const std::int64_t last_row = (rows - 1) / kBlockRows * kBlockRows;
+  for (std::int64_t segment = 0; segment < matrix.segments; ++segment) {
+    if constexpr (std::is_same_v<Rows, EvenRows>) {  // the last block steps back instead
+      const EvenRows even{offsets[1]};
+      for (std::int64_t next = 0; next < rows; next += kBlockRows) {
+        const std::int64_t row = std::min(next, rows - kBlockRows);
+        transpose_line<kWidth>(dst + row * kWidth, dst_pitch, src + row * even.pitch, even, bytes,
+                               ahead);
+      }
+    } else {
+      for (std::int64_t next = -kBlockRows; next < last_row; next += kBlockRows) {
+        const std::int64_t row = next < 0 ? last_row : next;
+        if constexpr (std::is_same_v<Rows, CopiedRows>) {
+          alignas(kCacheLine) std::byte lines[kBlockRows * kCacheLine];
+          for (std::int64_t i = 0; i < kBlockRows; ++i) {
+            copy_fixed<kCacheLine>(lines + i * kCacheLine, src + offsets[row + i]);
+          }
+          transpose_line<kWidth>(dst + row * kWidth, dst_pitch, lines, Rows{}, kCacheLine, ahead);
+        } else {
+          transpose_line<kWidth>(dst + row * kWidth, dst_pitch, src, Rows{offsets + row}, bytes,
+                                 ahead);
         }
       }
+    }
+    src += matrix.segment_pitch;
+    dst += matrix.columns * dst_pitch;
+  }
+  prefetcher = ahead;
+}
+
+/// Takes the source a cache line's width at a time, so that each line is fetched once.
+template <std::int64_t kWidth>
+void transpose_blocks(std::byte* dst, std::int64_t dst_pitch, const TransposeSource& src,
+                      Prefetcher& prefetcher) {
+  // More rows than this in one set of the cache would evict each other half read.
+  constexpr std::int64_t kCacheWays = 8;
+  constexpr std::int64_t kBlockRows = kVectorBytes / kWidth;
+  const auto in_place = src.even && src.rows >= std::max<std::int64_t>(kBlockRows, 2)
+                            ? transpose_lines<kWidth, EvenRows>
+                            : transpose_lines<kWidth, ListedRows>;
+  auto whole_lines = in_place;
+  if constexpr (kBlockRows > kCacheWays) {
+    if (src.aliased) whole_lines = transpose_lines<kWidth, CopiedRows>;
+  }
+  const std::int64_t row_bytes = src.columns * kWidth;
+  if (row_bytes <= kCacheLine) {
+    return (row_bytes == kCacheLine ? whole_lines : in_place)(dst, dst_pitch, src.data, src,
+                                                              row_bytes, prefetcher);
+  }
+  TransposeSource one = src;
+  one.segments = 1;
+  for (std::int64_t segment = 0; segment < src.segments; ++segment) {
+    for (std::int64_t first = 0; first < row_bytes; first += kCacheLine) {
+      const std::int64_t bytes = std::min(kCacheLine, row_bytes - first);
+      const auto lines = bytes == kCacheLine ? whole_lines : in_place;
+      lines(dst + (segment * src.columns + first / kWidth) * dst_pitch, dst_pitch,
+            src.data + segment * src.segment_pitch + first, one, bytes, prefetcher);
+    }
+  }
+}
+
+/// From at least a vector's worth of packed groups of `kChannels`, to that many rows.
+template <class T, int kChannels>
+void deinterleave(std::byte* dst, std::int64_t dst_pitch, const TransposeSource& matrix,
+                  Prefetcher& prefetcher) {
+  const hn::ScalableTag<T> d;
+  const TransposeSource src = matrix;
+  Prefetcher ahead = prefetcher;
+  const std::int64_t last = src.rows * std::int64_t{sizeof(T)} - kVectorBytes;
+  for (std::int64_t segment = 0; segment < src.segments; ++segment, dst += kChannels * dst_pitch) {
+    const std::byte* from = src.data + segment * src.segment_pitch;
+    for (std::int64_t next = 0; next < last + kVectorBytes; next += kVectorBytes) {
+      const std::int64_t at = std::min(next, last);
+      const auto* groups = reinterpret_cast<const T*>(from + at * kChannels);
+      hn::Vec<decltype(d)> v[kChannels];
+      if constexpr (kChannels == 2) hn::LoadInterleaved2(d, groups, v[0], v[1]);
+      if constexpr (kChannels == 3) hn::LoadInterleaved3(d, groups, v[0], v[1], v[2]);
+      if constexpr (kChannels == 4) hn::LoadInterleaved4(d, groups, v[0], v[1], v[2], v[3]);
+      for (int c = 0; c < kChannels; ++c) store(v[c], d, dst + c * dst_pitch + at);
+      ahead.fetch(1);
     }
   }
   prefetcher = ahead;
 }
 
-/// From at least a vector's worth of packed groups of `kChannels`, to that many rows.
+/// From `kChannels` rows to packed groups.
 template <class T, int kChannels>
-void deinterleave(std::byte* dst, std::int64_t dst_pitch, const TransposeSource& src,
-                  Prefetcher& ahead) {
+void interleave(std::byte* dst, const TransposeSource& matrix, Prefetcher& prefetcher) {
   const hn::ScalableTag<T> d;
-  const std::int64_t last = src.rows * std::int64_t{sizeof(T)} - kVectorBytes;
-  const std::byte* from = src.data;
-  for (std::int64_t next = 0; next < last + kVectorBytes; next += kVectorBytes) {
-    const std::int64_t at = std::min(next, last);
-    const auto* groups = reinterpret_cast<const T*>(from + at * kChannels);
-    hn::Vec<decltype(d)> v[kChannels];
-    if constexpr (kChannels == 2) hn::LoadInterleaved2(d, groups, v[0], v[1]);
-    if constexpr (kChannels == 3) hn::LoadInterleaved3(d, groups, v[0], v[1], v[2]);
-    if constexpr (kChannels == 4) hn::LoadInterleaved4(d, groups, v[0], v[1], v[2], v[3]);
-    for (int c = 0; c < kChannels; ++c) store(v[c], d, dst + c * dst_pitch + at);
-    ahead.fetch(1);
-  }
-}
-
-template <class T, int kChannels>
-void interleave(std::byte* dst, const TransposeSource& src, Prefetcher& ahead) {
-  const hn::ScalableTag<T> d;
+  const TransposeSource src = matrix;
+  Prefetcher ahead = prefetcher;
   const std::int64_t bytes = src.columns * std::int64_t{sizeof(T)};
-  const std::byte* rows[kChannels];
-  for (int c = 0; c < kChannels; ++c) rows[c] = src.data + src.row_offsets[c];
-  for (std::int64_t at = 0; at < bytes; at += kVectorBytes) {
-    auto* groups = reinterpret_cast<T*>(dst + at * kChannels);
-    hn::Vec<decltype(d)> v[kChannels];
-    for (int c = 0; c < kChannels; ++c) v[c] = load(d, rows[c] + at);
-    if constexpr (kChannels == 2) hn::StoreInterleaved2(v[0], v[1], d, groups);
-    if constexpr (kChannels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, groups);
-    if constexpr (kChannels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, groups);
-    ahead.fetch(1);
+  for (std::int64_t segment = 0; segment < src.segments; ++segment, dst += kChannels * bytes) {
+    const std::byte* rows[kChannels];
+    for (int c = 0; c < kChannels; ++c) {
+      rows[c] = src.data + segment * src.segment_pitch + src.row_offsets[c];
+    }
+    for (std::int64_t at = 0; at < bytes; at += kVectorBytes) {
+      auto* groups = reinterpret_cast<T*>(dst + at * kChannels);
+      hn::Vec<decltype(d)> v[kChannels];
+      for (int c = 0; c < kChannels; ++c) v[c] = load(d, rows[c] + at);
+      if constexpr (kChannels == 2) hn::StoreInterleaved2(v[0], v[1], d, groups);
+      if constexpr (kChannels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, groups);
+      if constexpr (kChannels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, groups);
+      ahead.fetch(1);
+    }
   }
+  prefetcher = ahead;
 }
 
-template <class T>
+template <std::int64_t kWidth>
 void transpose(std::byte* dst, std::int64_t dst_pitch, const TransposeSource& src,
-               Prefetcher& ahead) {
-  constexpr std::int64_t kWidth = sizeof(T);
-  // A complex element may be aligned to only half its width.
-  const bool aligned = reinterpret_cast<std::uintptr_t>(src.data) % kWidth == 0;
-  if (src.packed && aligned && src.rows * kWidth >= kVectorBytes) {
-    if (src.columns == 2) return deinterleave<T, 2>(dst, dst_pitch, src, ahead);
-    if (src.columns == 3) return deinterleave<T, 3>(dst, dst_pitch, src, ahead);
-    if (src.columns == 4) return deinterleave<T, 4>(dst, dst_pitch, src, ahead);
+               Prefetcher& prefetcher) {
+  if constexpr (kWidth <= 8) {
+    using T = hwy::UnsignedFromSize<kWidth>;
+    // A complex element, or a cell of several, may be aligned to less than its width.
+    const bool aligned = (reinterpret_cast<std::uintptr_t>(src.data) |
+                          static_cast<std::uintptr_t>(src.segment_pitch)) %
+                             kWidth ==
+                         0;
+    if (src.packed && aligned && src.rows * kWidth >= kVectorBytes) {
+      if (src.columns == 2) return deinterleave<T, 2>(dst, dst_pitch, src, prefetcher);
+      if (src.columns == 3) return deinterleave<T, 3>(dst, dst_pitch, src, prefetcher);
+      if (src.columns == 4) return deinterleave<T, 4>(dst, dst_pitch, src, prefetcher);
+    }
+    if (dst_pitch == src.rows * kWidth) {
+      if (src.rows == 2) return interleave<T, 2>(dst, src, prefetcher);
+      if (src.rows == 3) return interleave<T, 3>(dst, src, prefetcher);
+      if (src.rows == 4) return interleave<T, 4>(dst, src, prefetcher);
+    }
   }
-  if (dst_pitch == src.rows * kWidth) {
-    if (src.rows == 2) return interleave<T, 2>(dst, src, ahead);
-    if (src.rows == 3) return interleave<T, 3>(dst, src, ahead);
-    if (src.rows == 4) return interleave<T, 4>(dst, src, ahead);
-  }
-  transpose_blocks<T>(dst, dst_pitch, src, ahead);
+  transpose_blocks<kWidth>(dst, dst_pitch, src, prefetcher);
 }
 
-template <class T>
-constexpr TransposeKernel kTranspose = transpose<T>;
+template <std::int64_t kWidth>
+constexpr TransposeKernel kTranspose = transpose<kWidth>;
 
 #endif
 
 TransposeKernel choose(std::int64_t cell_bytes) {
-  if (cell_bytes == 1) return kTranspose<std::uint8_t>;
-  if (cell_bytes == 2) return kTranspose<std::uint16_t>;
-  if (cell_bytes == 4) return kTranspose<std::uint32_t>;
-  if (cell_bytes == 8) return kTranspose<std::uint64_t>;
+  if (cell_bytes == 1) return kTranspose<1>;
+  if (cell_bytes == 2) return kTranspose<2>;
+  if (cell_bytes == 4) return kTranspose<4>;
+  if (cell_bytes == 8) return kTranspose<8>;
+  if (cell_bytes == 16) return kTranspose<16>;
   if (cell_bytes < 8) return transpose_cells<8, true>;
-  if (cell_bytes <= 16) return transpose_cells<16, true>;
+  if (cell_bytes < 16) return transpose_cells<16, true>;
   return cell_bytes <= 32 ? transpose_cells<32, true> : transpose_cells<32, false>;
 }
 

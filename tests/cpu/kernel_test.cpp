@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <cfenv>
+#include <cmath>
 #include <cstring>
 
 #include "cpu/simd/targets.h"
@@ -89,6 +90,73 @@ TEST(EveryTarget, TransposesAcrossSeveralTiles) {
       }
     }
   });
+}
+
+TEST(EveryTarget, TransposesRowsThatShareTheirPlaceInTheCaches) {
+  on_every_path([] {
+    for (const ScalarType dtype : {kUInt8, kFloat32}) {
+      const std::int64_t pitch = (32 << 10) / element_size(dtype);
+      const View src{dtype, {pitch - 3, 35}, {1, pitch}, 1};
+      ASSERT_EQ(check_copy(kCpu, dense_view(dtype, src.sizes), src), "");
+    }
+  });
+}
+
+TEST(EveryTarget, ConvertsAsItTransposesAcrossSeveralTiles) {
+  const std::pair<ScalarType, ScalarType> pairs[] = {
+      {kFloat32, kBFloat16}, {kBFloat16, kFloat8_e4m3fn}, {kComplex128, kUInt8},
+      {kUInt8, kFloat32},    {kFloat32, kInt32},          {kFloat16, kComplex64}};
+  on_every_path([&] {
+    for (const auto& [from, to] : pairs) {
+      for (const Dims& shape : {Dims{811, 37}, Dims{67, 1027}, Dims{3001, 3}}) {
+        const View src = dense_view(from, shape, {1, 0}, 1);
+        ASSERT_EQ(check_copy(kCpu, dense_view(to, src.sizes, {}, 3), src), "");
+      }
+    }
+    const View src = dense_view(kFloat32, {791, 131}, {1, 0});
+    ASSERT_EQ(check_copy(kCpu, dense_view(kUInt8, src.sizes, {}, 5), src), "");
+    ASSERT_EQ(check_copy(kCpu, {kFloat16, src.sizes, {2 * 791, 2}}, src), "");
+  });
+}
+
+TEST(EveryTarget, PacksRowsThatMeetAnywhereInALine) {
+  on_every_path([] {
+    for (const std::int64_t length : {127, 128, 129, 191, 192, 1000}) {
+      const View src{kUInt8, {67, length}, {length + 9, 1}};
+      ASSERT_EQ(check_copy(kCpu, dense_view(kUInt8, src.sizes, {}, length % 64), src), "");
+    }
+  });
+}
+
+TEST(EveryTarget, PacksLongRowsOfSteppedElements) {
+  on_every_path([] {
+    for (const ScalarType dtype : kOnePerWidth) {
+      for (const std::int64_t step : {-1, 2, 3, 4, 5}) {
+        const std::int64_t length = 9000 / element_size(dtype) + step;
+        const View src{dtype, {2, length}, {6 * length, step}};
+        ASSERT_EQ(check_copy(kCpu, dense_view(dtype, src.sizes, {}, step + 1), src), "");
+      }
+    }
+  });
+}
+
+TEST(EveryTarget, ConvertsOneLargeNumberAmongSmallOnes) {
+  constexpr ScalarType kWide[] = {kFloat32, kFloat64, kUInt32, kInt64, kUInt64};
+  const std::vector<double> edges = {0x1p31 - 128, 0x1p31, 0x1p31 + 256, -0x1p31, -0x1p31 - 256,
+                                     0x1p32,       0x1p63, -1,           NAN};
+  constexpr std::size_t kApart = 601;  // more than the blocks that are tried as int32
+  std::vector<double> values(edges.size() * kApart, 16777217);
+  for (std::size_t i = 0; i < edges.size(); ++i) values[i * kApart + 5] = edges[i];
+  Bytes doubles(values.size() * sizeof(double));
+  std::memcpy(doubles.data(), values.data(), doubles.size());
+  for (const ScalarType from : kWide) {
+    const Bytes inputs = reference_convert(kFloat64, doubles, from);
+    for (const ScalarType to : {kFloat32, kFloat64, kBFloat16, kUInt32, kInt64, kUInt64}) {
+      if (from == to) continue;
+      const Bytes expected = reference_convert(from, inputs, to);
+      on_every_path([&] { EXPECT_EQ(check_conversion(kCpu, from, inputs, to, expected), ""); });
+    }
+  }
 }
 
 TEST(EveryTarget, PermutesRunsOfEveryShortLength) {
