@@ -5,6 +5,7 @@ endif()
 
 plait_add_cuda_objects(plait_cuda
   backend.cpp
+  context_stack.cpp
   device_allocator.cpp
   fence.cpp
   kernels/selection.cpp

@@ -13,17 +13,11 @@ namespace plait::detail {
 namespace gpu {
 namespace {
 
-/// Launches a kernel that works on `tensors`, which are on one GPU or, after the first, undefined.
 template <class Plan>
-void enqueue(const char* operation, cudaError_t (*launch)(const Plan&, cudaStream_t),
-             const Plan& plan, std::initializer_list<const Tensor*> tensors,
-             const Context& context) {
-  const Stream& stream = bind(operation, context.stream, cuda_device((*tensors.begin())->device()));
-  const DeviceGuard guard(operation, device_of(stream));
-  for (const Tensor* tensor : tensors) {
-    if (tensor->defined()) record_use(*tensor, stream);
-  }
-  check(operation, launch(plan, handle_of(stream)));
+void run(const char* operation, cudaError_t (*launch)(const Plan&, cudaStream_t), const Plan& plan,
+         std::initializer_list<const Tensor*> tensors, const Context& context) {
+  enqueue(operation, tensors, context,
+          [&](const Stream& stream) { return launch(plan, handle_of(stream)); });
 }
 
 class CudaBackend final : public Backend {
@@ -39,28 +33,28 @@ class CudaBackend final : public Backend {
   void copy(const CopyPlan& plan, const Tensor& dst, const Tensor& src,
             const Context& context) override {
     if (dst.device() != src.device()) return transfer(plan, dst, src, context);
-    enqueue("copy_", launch_copy, plan, {&dst, &src}, context);
+    run("copy_", launch_copy, plan, {&dst, &src}, context);
   }
 
   void fill(const FillPlan& plan, const Tensor& dst, const Context& context) override {
-    enqueue("fill_", launch_fill, plan, {&dst}, context);
+    run("fill_", launch_fill, plan, {&dst}, context);
   }
 
   void quantize(const QuantizePlan& plan, const QuantizeTensors& tensors,
                 const Context& context) override {
-    enqueue("quantize", launch_quantize, plan,
-            {&tensors.values, &tensors.codes, &tensors.scales, &tensors.zero_points}, context);
+    run("quantize", launch_quantize, plan,
+        {&tensors.values, &tensors.codes, &tensors.scales, &tensors.zero_points}, context);
   }
 
   void dequantize(const QuantizePlan& plan, const QuantizeTensors& tensors,
                   const Context& context) override {
-    enqueue("dequantize", launch_dequantize, plan,
-            {&tensors.values, &tensors.codes, &tensors.scales, &tensors.zero_points}, context);
+    run("dequantize", launch_dequantize, plan,
+        {&tensors.values, &tensors.codes, &tensors.scales, &tensors.zero_points}, context);
   }
 
   void find_ranges(const RangePlan& plan, const Tensor& values, const Tensor& ranges,
                    const Context& context) override {
-    enqueue("choose_quant_params", launch_find_ranges, plan, {&values, &ranges}, context);
+    run("choose_quant_params", launch_find_ranges, plan, {&values, &ranges}, context);
   }
 
   void hand_over(const Tensor& tensor, const Stream& consumer) override {

@@ -40,13 +40,20 @@ bool is_in_proportion(std::size_t size, std::size_t segment_size) {
 
 }  // namespace
 
-DeviceAllocator::DeviceAllocator(CudaDevice device) : device_(device), name_(to_string(device)) {}
+DeviceAllocator::DeviceAllocator(CudaDevice device)
+    : LedgerAllocator(kNoLimit), device_(device), name_(to_string(device)) {}
 
 DeviceAllocator::Tier DeviceAllocator::tier_of(std::size_t size) {
   return size <= kLargestSmall ? kSmall : size <= kLargestMedium ? kMedium : kLarge;
 }
 
-void* DeviceAllocator::allocate(std::size_t bytes, std::size_t alignment, const Stream& stream) {
+auto DeviceAllocator::unlisted_entry() -> IdleBlocks::node_type {
+  IdleBlocks one = {{0, nullptr}};
+  return one.extract(one.begin());
+}
+
+void* DeviceAllocator::allocate(std::size_t bytes, std::size_t alignment,
+                                const Stream& stream) try {
   if (!std::has_single_bit(alignment) || alignment > kGranule) {
     fail(ErrorCode::InvalidArgument, "allocate", "the alignment must be a power of two up to ",
          kGranule, ", not ", alignment);
@@ -82,6 +89,8 @@ void* DeviceAllocator::allocate(std::size_t bytes, std::size_t alignment, const 
   void* block = take(found, size);
   mark_in_use(block, bytes, true);
   return block;
+} catch (const std::bad_alloc&) {
+  throw_heap_exhausted("allocate");
 }
 
 auto DeviceAllocator::find_or_reserve(std::size_t size, cudaStream_t stream) -> Blocks::iterator {
@@ -116,9 +125,13 @@ auto DeviceAllocator::adopt(std::size_t size, cudaStream_t stream) -> Blocks::it
     });
     if (whole == idle.end()) continue;
     const auto [segment_size, start] = *whole;
-    if (!is_in_proportion(size, segment_size) || !pool.last_free.is_passed()) continue;
-    remove_segment(blocks_.find(start));
-    return add_segment(start, segment_size, stream, tier);
+    if (owner == stream || !is_in_proportion(size, segment_size) || !pool.last_free.is_passed())
+      continue;
+    const auto block = blocks_.find(start);
+    ensure_pool(stream);
+    leave_pool(block);
+    join_pool(block, stream);
+    return block;
   }
   return blocks_.end();
 }
@@ -127,90 +140,110 @@ auto DeviceAllocator::reserve(std::size_t segment_size, cudaStream_t stream, Tie
     -> Blocks::iterator {
   if (!ledger_.may_reserve(segment_size)) return blocks_.end();
   const RelaxedCapture relaxed;
-  void* start = nullptr;
-  const cudaError_t result = cudaMalloc(&start, segment_size);
+  void* memory = nullptr;
+  const cudaError_t result = cudaMalloc(&memory, segment_size);
   if (result != cudaErrorMemoryAllocation) check("allocate", result);
   if (!succeeded(result)) return blocks_.end();
+  auto* start = static_cast<std::byte*>(memory);
+  try {
+    blocks_.emplace(start, Block{segment_size, start, segment_size, stream, tier});
+    ensure_pool(stream);
+  } catch (const std::bad_alloc&) {
+    blocks_.erase(start);
+    succeeded(cudaFree(start));
+    throw;
+  }
   ledger_.reserved(segment_size);
   mark_in_use(start, segment_size, false);
-  return add_segment(static_cast<std::byte*>(start), segment_size, stream, tier);
+  const auto whole = blocks_.find(start);
+  join_pool(whole, stream);
+  return whole;
 }
 
-auto DeviceAllocator::add_segment(std::byte* start, std::size_t size, cudaStream_t stream,
-                                  Tier tier) -> Blocks::iterator {
-  Pool& pool = pools_.try_emplace(stream, Pool{Fence(device_)}).first->second;
-  ++pool.segments;
-  pool.idle[tier].insert({size, start});
-  return blocks_.insert({start, {size, start, size, stream, tier, true}}).first;
+void DeviceAllocator::ensure_pool(cudaStream_t stream) {
+  pools_.try_emplace(stream, Pool{Fence(device_)});
 }
 
-auto DeviceAllocator::remove_segment(Blocks::iterator whole) -> Blocks::iterator {
-  const auto& [start, block] = *whole;
-  idle_list(block).erase({block.size, start});
-  if (--pools_.at(block.stream).segments == 0) pools_.erase(block.stream);
-  return blocks_.erase(whole);
+void DeviceAllocator::join_pool(Blocks::iterator whole, cudaStream_t stream) noexcept {
+  whole->second.stream = stream;
+  ++pools_.at(stream).segments;
+  mark_idle(whole);
+}
+
+void DeviceAllocator::leave_pool(Blocks::iterator whole) noexcept {
+  mark_taken(whole);
+  cudaStream_t stream = whole->second.stream;
+  if (--pools_.at(stream).segments == 0) pools_.erase(stream);
+}
+
+void DeviceAllocator::mark_idle(Blocks::iterator block) noexcept {
+  block->second.entry.value() = {block->second.size, block->first};
+  idle_list(block->second).insert(std::exchange(block->second.entry, {}));
+}
+
+void DeviceAllocator::mark_taken(Blocks::iterator block) noexcept {
+  block->second.entry = idle_list(block->second).extract({block->second.size, block->first});
 }
 
 void* DeviceAllocator::take(Blocks::iterator idle, std::size_t size) {
   auto& [start, block] = *idle;
-  auto entry = idle_list(block).extract({block.size, start});
   if (block.size > size) {
-    Block rest = block;
-    rest.size -= size;
-    blocks_.emplace_hint(std::next(idle), start + size, rest);
-    entry.value() = {rest.size, start + size};
-    idle_list(block).insert(std::move(entry));
+    Block rest = {block.size - size, block.segment, block.segment_size, block.stream, block.tier};
+    mark_idle(blocks_.emplace_hint(std::next(idle), start + size, std::move(rest)));
   }
+  mark_taken(idle);
   block.size = size;
-  block.is_idle = false;
   ledger_.allocated(size);
   return start;
 }
 
-void DeviceAllocator::give_back(Blocks::iterator taken) {
+void DeviceAllocator::give_back(Blocks::iterator taken) noexcept {
   ledger_.freed(taken->second.size);
   mark_in_use(taken->first, taken->second.size, false);
-  IdleBlocks& idle = idle_list(taken->second);
   const auto can_merge = [&](Blocks::iterator other) {
-    return other->second.is_idle && other->second.segment == taken->second.segment;
+    return other->second.is_idle() && other->second.segment == taken->second.segment;
   };
   if (const auto next = std::next(taken); next != blocks_.end() && can_merge(next)) {
-    idle.erase({next->second.size, next->first});
+    mark_taken(next);
     taken->second.size += next->second.size;
     blocks_.erase(next);
   }
   if (taken != blocks_.begin() && can_merge(std::prev(taken))) {
     const auto previous = std::prev(taken);
-    idle.erase({previous->second.size, previous->first});
+    mark_taken(previous);
     previous->second.size += taken->second.size;
     blocks_.erase(std::exchange(taken, previous));
   }
-  taken->second.is_idle = true;
-  idle.insert({taken->second.size, taken->first});
+  mark_idle(taken);
+  shrink_to_limits();
+}
+
+void DeviceAllocator::shrink_to_limits() noexcept {
   release_segments_while([&] { return ledger_.over_a_limit(); });
 }
 
 template <class Predicate>
-void DeviceAllocator::release_segments_while(Predicate needed) {
-  if (!needed()) return;
+void DeviceAllocator::release_segments_while(Predicate needed) noexcept {
+  if (blocks_.empty() || !needed()) return;  // an unused GPU is not given a context
   const DeviceGuard guard(device_);
   const RelaxedCapture relaxed;
   for (auto entry = blocks_.begin(); entry != blocks_.end() && needed();) {
     const Block& block = entry->second;
-    if (!block.is_idle || block.size != block.segment_size) {
+    if (!block.is_idle() || block.size != block.segment_size) {
       ++entry;
       continue;
     }
     pools_.at(block.stream).last_free.wait();  // cudaFree does not promise to
     succeeded(cudaFree(block.segment));
     ledger_.released(block.size);
-    entry = remove_segment(entry);
+    leave_pool(entry);
+    entry = blocks_.erase(entry);
   }
 }
 
 void DeviceAllocator::deallocate(void* block, std::size_t /*bytes*/, std::size_t /*alignment*/,
                                  const Stream& /*stream*/) noexcept {
-  if (is_exiting()) return;
+  if (runtime_is_gone()) return;
   {
     const std::lock_guard lock(mutex_);
     const auto taken = blocks_.find(static_cast<std::byte*>(block));
@@ -218,9 +251,13 @@ void DeviceAllocator::deallocate(void* block, std::size_t /*bytes*/, std::size_t
     const cudaStream_t stream = taken->second.stream;
     if (pools_.at(stream).last_free.advance(stream)) return give_back(taken);
   }
-  std::vector<Fence> fences;
-  fences.push_back(Fence::blind(device_));
-  release_after(std::move(fences), [this, block] { deallocate_finished(block); });
+  try {
+    std::vector<Fence> fences;
+    fences.push_back(Fence::blind(device_));
+    release_after(std::move(fences), [this, block] { deallocate_finished(block); });
+  } catch (const std::bad_alloc&) {
+    if (Fence::blind(device_).wait()) deallocate_finished(block);
+  }
 }
 
 void DeviceAllocator::deallocate_finished(void* block) noexcept {
@@ -236,47 +273,27 @@ void DeviceAllocator::admit(void* block, const Stream& bound) {
 
 AllocatorStats DeviceAllocator::stats() const {
   release_finished();
-  const std::lock_guard lock(mutex_);
-  return ledger_.stats();
-}
-
-std::size_t DeviceAllocator::limit() const {
-  const std::lock_guard lock(mutex_);
-  return ledger_.limit;
-}
-
-void DeviceAllocator::set_limit(std::size_t bytes) {
-  const std::lock_guard lock(mutex_);
-  ledger_.limit = bytes;
-  release_segments_while([&] { return ledger_.over_a_limit(); });
-}
-
-std::size_t DeviceAllocator::cache_limit() const {
-  const std::lock_guard lock(mutex_);
-  return ledger_.cache_limit;
-}
-
-void DeviceAllocator::set_cache_limit(std::size_t bytes) {
-  const std::lock_guard lock(mutex_);
-  ledger_.cache_limit = bytes;
-  release_segments_while([&] { return ledger_.over_a_limit(); });
+  return LedgerAllocator::stats();
 }
 
 void DeviceAllocator::trim() {
+  if (runtime_is_gone()) return;
   wait_and_release_all();
   const std::lock_guard lock(mutex_);
   release_segments_while([] { return true; });
 }
 
-const std::shared_ptr<DeviceAllocator>& device_allocator(CudaDevice device) {
+const std::shared_ptr<DeviceAllocator>& device_allocator(CudaDevice device) try {
   static const auto* const allocators = [] {
-    auto* all = new std::vector<std::shared_ptr<DeviceAllocator>>;
-    for (int i = 0; i < cu::device_count(); ++i) {
-      all->push_back(std::make_shared<DeviceAllocator>(CudaDevice(i)));
+    std::vector<std::shared_ptr<DeviceAllocator>> all(cu::device_count());
+    for (int i = 0; i < std::ssize(all); ++i) {
+      all[i] = std::make_shared<DeviceAllocator>(CudaDevice(i));
     }
-    return all;
+    return new auto(std::move(all));
   }();
   return (*allocators)[device.index()];
+} catch (const std::bad_alloc&) {
+  throw_heap_exhausted("cu::allocator");
 }
 
 }  // namespace plait::detail::gpu

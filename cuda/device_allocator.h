@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 #include <utility>
@@ -21,7 +20,7 @@ namespace plait::detail::gpu {
 /// Each segment belongs to one stream's pool. A freed block can serve that stream again at once,
 /// since new work queues behind the old; a segment moves to another pool when it is wholly idle and
 /// its work has finished.
-class DeviceAllocator final : public CachingAllocator {
+class DeviceAllocator final : public LedgerAllocator {
  public:
   explicit DeviceAllocator(CudaDevice device);
 
@@ -31,10 +30,6 @@ class DeviceAllocator final : public CachingAllocator {
   Device device() const override { return device_; }
 
   AllocatorStats stats() const override;
-  std::size_t limit() const override;
-  void set_limit(std::size_t bytes) override;
-  std::size_t cache_limit() const override;
-  void set_cache_limit(std::size_t bytes) override;
   void trim() override;
 
   /// Takes back a block that no enqueued work uses.
@@ -62,30 +57,37 @@ class DeviceAllocator final : public CachingAllocator {
     std::size_t segment_size;
     cudaStream_t stream;  // names its pool
     Tier tier;
-    bool is_idle;
+    /// Its place among the idle blocks, kept while it is in use, so that freeing takes no memory.
+    IdleBlocks::node_type entry = unlisted_entry();
+
+    bool is_idle() const { return entry.empty(); }
   };
 
   using Blocks = std::map<std::byte*, Block>;
 
   static Tier tier_of(std::size_t size);
+  static IdleBlocks::node_type unlisted_entry();
 
   // All of these need the lock. Those that find an idle block return `blocks_.end()` for none.
+  // Those that are not noexcept have lost nothing if they throw.
   Blocks::iterator find_or_reserve(std::size_t size, cudaStream_t stream);
   Blocks::iterator best_fit(std::size_t size, cudaStream_t stream, Tier tier, bool choosy);
   Blocks::iterator adopt(std::size_t size, cudaStream_t stream);
   Blocks::iterator reserve(std::size_t segment_size, cudaStream_t stream, Tier tier);
-  Blocks::iterator add_segment(std::byte* start, std::size_t size, cudaStream_t stream, Tier tier);
-  Blocks::iterator remove_segment(Blocks::iterator whole);
+  void ensure_pool(cudaStream_t stream);
+  void join_pool(Blocks::iterator whole, cudaStream_t stream) noexcept;
+  void leave_pool(Blocks::iterator whole) noexcept;
   void* take(Blocks::iterator idle, std::size_t size);
-  void give_back(Blocks::iterator taken);
+  void give_back(Blocks::iterator taken) noexcept;
+  void mark_idle(Blocks::iterator block) noexcept;
+  void mark_taken(Blocks::iterator block) noexcept;
+  void shrink_to_limits() noexcept override;
   template <class Predicate>
-  void release_segments_while(Predicate needed);
+  void release_segments_while(Predicate needed) noexcept;
   IdleBlocks& idle_list(const Block& block) { return pools_.at(block.stream).idle[block.tier]; }
 
   const CudaDevice device_;
   const std::string name_;
-  mutable std::mutex mutex_;
-  MemoryLedger ledger_{kNoLimit};
   Blocks blocks_;
   std::map<cudaStream_t, Pool> pools_;
 };

@@ -1,7 +1,7 @@
 #include "cuda/fence.h"
 
 #include <atomic>
-#include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -28,7 +28,9 @@ Fence::Fence(Fence&& other) noexcept
       blind_(other.blind_) {}
 
 Fence::~Fence() {
-  if (event_ != nullptr && !is_exiting()) succeeded(cudaEventDestroy(event_));
+  if (event_ == nullptr || runtime_is_gone()) return;
+  const DeviceGuard guard(device_);
+  succeeded(cudaEventDestroy(event_));
 }
 
 bool Fence::advance(cudaStream_t stream) noexcept {
@@ -52,11 +54,14 @@ bool Fence::is_passed() const noexcept {
   return succeeded(cudaEventQuery(event_));
 }
 
-void Fence::wait() const noexcept {
-  if (!blind_ && event_ == nullptr) return;
+bool Fence::wait() const noexcept {
+  if (!blind_ && event_ == nullptr) return true;
   const DeviceGuard guard(device_);
   const RelaxedCapture relaxed;
-  succeeded(blind_ ? cudaDeviceSynchronize() : cudaEventSynchronize(event_));
+  // Waiting for the whole GPU spoils a capture. Only one on a blocking stream can be seen coming.
+  if (blind_ && is_capturing(cudaStreamLegacy)) return false;
+  const cudaError_t result = blind_ ? cudaDeviceSynchronize() : cudaEventSynchronize(event_);
+  return succeeded(result) || result != cudaErrorStreamCaptureUnsupported;
 }
 
 void Fence::hold_back(const Stream& bound) const noexcept {
@@ -75,7 +80,9 @@ namespace {
 struct Release {
   std::function<void()> run;
 
-  ~Release() { run(); }
+  ~Release() {
+    if (run) run();
+  }
 };
 
 struct Waiting {
@@ -83,59 +90,67 @@ struct Waiting {
   std::shared_ptr<Release> release;
 };
 
-// One line for each stream, since its fences pass in order; blind ones have a null stream.
-using Lines = std::map<std::pair<int, cudaStream_t>, std::deque<Waiting>>;
+// A list, so that entries change lines without touching the heap.
+using Line = std::list<Waiting>;
+
+void move_front(Line& from, Line& to) { to.splice(to.end(), from, from.begin()); }
 
 struct WaitingRoom {
   std::mutex mutex;
-  Lines lines;
-  std::atomic<bool> is_empty = true;
+  // One line for each stream, since its fences pass in order.
+  std::map<std::pair<int, cudaStream_t>, Line> lines;
+  Line blind;
+  std::atomic<bool> has_lines = false;
+
+  Line& line_for(const Fence& fence) {
+    return fence.is_blind() ? blind : lines[{fence.device().index(), fence.stream()}];
+  }
 };
 
 WaitingRoom& waiting_room() {
-  static auto* const instance = new WaitingRoom;
+  alignas(WaitingRoom) static std::byte memory[sizeof(WaitingRoom)];
+  static auto* const instance = new (memory) WaitingRoom;
   return *instance;
 }
 
 }  // namespace
 
-void release_after(std::vector<Fence> fences, std::function<void()> release) noexcept {
+void release_after(std::vector<Fence> fences, std::function<void()> release) {
   const auto shared = std::make_shared<Release>();
-  shared->run = std::move(release);
+  Line arrivals;
+  for (Fence& fence : fences) arrivals.push_back({std::move(fence), shared});
   WaitingRoom& room = waiting_room();
   const std::lock_guard lock(room.mutex);
-  for (Fence& fence : fences) {
-    auto& line = room.lines[{fence.device().index(), fence.stream()}];
-    line.push_back({std::move(fence), shared});
-  }
-  room.is_empty = room.lines.empty();
+  room.has_lines = true;
+  for (const Waiting& waiting : arrivals) room.line_for(waiting.fence);
+  // Nothing below can fail.
+  shared->run.swap(release);
+  while (!arrivals.empty()) move_front(arrivals, room.line_for(arrivals.front().fence));
 }
 
 void release_finished() noexcept {
   WaitingRoom& room = waiting_room();
-  if (room.is_empty) return;
-  std::vector<std::shared_ptr<Release>> finished;  // outlives the lock, as releasing takes others
+  if (!room.has_lines || runtime_is_gone()) return;
+  Line finished;  // outlives the lock, as releasing takes others
   const std::lock_guard lock(room.mutex);
   for (auto& [stream, line] : room.lines) {
-    for (; !line.empty() && line.front().fence.is_passed(); line.pop_front()) {
-      finished.push_back(std::move(line.front().release));
-    }
+    while (!line.empty() && line.front().fence.is_passed()) move_front(line, finished);
   }
   std::erase_if(room.lines, [](const auto& entry) { return entry.second.empty(); });
-  room.is_empty = room.lines.empty();
+  room.has_lines = !room.lines.empty();
 }
 
 void wait_and_release_all() noexcept {
   WaitingRoom& room = waiting_room();
-  Lines lines;
-  {
-    const std::lock_guard lock(room.mutex);
-    lines.swap(room.lines);
-    room.is_empty = true;
-  }
-  for (const auto& [stream, line] : lines) {
-    for (const Waiting& waiting : line) waiting.fence.wait();
-  }
+  Line all;
+  std::unique_lock lock(room.mutex);
+  all.swap(room.blind);
+  for (auto& [stream, line] : room.lines) all.splice(all.end(), line);
+  room.lines.clear();
+  lock.unlock();
+  all.remove_if([](const Waiting& waiting) { return waiting.fence.wait(); });
+  lock.lock();
+  room.blind.splice(room.blind.begin(), all);
 }
 
 }  // namespace plait::detail::gpu

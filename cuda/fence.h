@@ -1,7 +1,7 @@
 #pragma once
 
-// Knowing when the GPU has finished with memory. Destructors use all of this, so none of it throws:
-// after a fault no work runs any more, and the next call that can throw reports it.
+// Knowing when the GPU has finished with memory. Destructors use all of this, so it throws no CUDA
+// error: after a fault no work runs any more, and the next call that can throw reports it.
 
 #include <cuda_runtime_api.h>
 #include <plait/stream.h>
@@ -30,7 +30,8 @@ class Fence {
 
   bool is_blind() const noexcept { return blind_; }
   bool is_passed() const noexcept;
-  void wait() const noexcept;
+  /// Returns false for a blind fence while a graph is being captured, which forbids the wait.
+  bool wait() const noexcept;
   /// Makes later work on `bound` wait; where that is not possible the host does.
   void hold_back(const Stream& bound) const noexcept;
 
@@ -44,8 +45,9 @@ class Fence {
   bool blind_ = false;
 };
 
-/// Keeps `release` until one of the two functions below finds every fence passed.
-void release_after(std::vector<Fence> fences, std::function<void()> release) noexcept;
+/// Keeps `release` until one of the two functions below finds every fence passed. If it throws
+/// `std::bad_alloc`, it has neither kept nor called it.
+void release_after(std::vector<Fence> fences, std::function<void()> release);
 /// Never blocks, and costs next to nothing when nothing waits. Call these with no lock held.
 void release_finished() noexcept;
 void wait_and_release_all() noexcept;

@@ -4,11 +4,11 @@
 #include <plait/cu.h>
 #include <plait/error.h>
 
-#include <cstdint>
+#include <cstring>
 #include <memory>
-#include <unordered_map>
 
 #include "core/src/host_block_cache.h"
+#include "core/src/message.h"
 #include "core/src/tensor_access.h"
 #include "cuda/fence.h"
 #include "cuda/runtime.h"
@@ -24,6 +24,10 @@ class PinnedAllocator final : public HostBlockCache {
   PinnedAllocator() : HostBlockCache("pinned", kInitialCacheLimit) {}
 
   void* allocate(std::size_t bytes, std::size_t alignment, const Stream& stream) override {
+    if (runtime_is_gone()) {
+      fail(ErrorCode::DeviceUnavailable, "allocate",
+           "there is no pinned memory in a forked child or after main; use cpu_allocator()");
+    }
     release_finished();
     try {
       return HostBlockCache::allocate(bytes, alignment, stream);
@@ -34,38 +38,55 @@ class PinnedAllocator final : public HostBlockCache {
     return HostBlockCache::allocate(bytes, alignment, stream);
   }
 
+  // An idle block is written to, and pinned memory goes with the runtime.
+  void deallocate(void* block, std::size_t bytes, std::size_t alignment,
+                  const Stream& stream) noexcept override {
+    if (!runtime_is_gone()) HostBlockCache::deallocate(block, bytes, alignment, stream);
+  }
+
   AllocatorStats stats() const override {
     release_finished();
     return HostBlockCache::stats();
   }
 
   void trim() override {
+    if (runtime_is_gone()) return;
     wait_and_release_all();
     HostBlockCache::trim();
   }
 
  private:
+  /// Lies just before each block.
+  struct Origin {
+    void* start;
+    int device;  // whose context it belongs to
+  };
+
+  static void* origin_of(void* block) { return static_cast<std::byte*>(block) - sizeof(Origin); }
+
   // cudaHostAlloc documents no alignment, so each block is placed inside a slightly larger one.
   void* acquire(std::size_t bytes, std::size_t alignment) override {
     const RelaxedCapture relaxed;
+    Origin origin = {};
+    check("allocate", cudaGetDevice(&origin.device));
     std::size_t space = bytes + alignment;
-    void* start = nullptr;
-    const cudaError_t result = cudaHostAlloc(&start, space, cudaHostAllocPortable);
+    const cudaError_t result =
+        cudaHostAlloc(&origin.start, sizeof(Origin) + space, cudaHostAllocPortable);
     if (result != cudaErrorMemoryAllocation) check("allocate", result);
     if (!succeeded(result)) return nullptr;
-    void* block = start;
+    void* block = static_cast<std::byte*>(origin.start) + sizeof(Origin);
     std::align(alignment, bytes, block, space);
-    starts_[block] = start;
+    std::memcpy(origin_of(block), &origin, sizeof(Origin));
     return block;
   }
 
   void release(void* block, std::size_t /*bytes*/) noexcept override {
-    if (is_exiting()) return;
+    Origin origin = {};
+    std::memcpy(&origin, origin_of(block), sizeof(Origin));
+    const DeviceGuard guard(CudaDevice(origin.device));
     const RelaxedCapture relaxed;
-    succeeded(cudaFreeHost(starts_.extract(block).mapped()));
+    succeeded(cudaFreeHost(origin.start));
   }
-
-  std::unordered_map<void*, void*> starts_;
 };
 
 }  // namespace
@@ -73,11 +94,13 @@ class PinnedAllocator final : public HostBlockCache {
 
 namespace plait::cu {
 
-std::shared_ptr<CachingAllocator> pinned_allocator() {
+std::shared_ptr<CachingAllocator> pinned_allocator() try {
   detail::gpu::require_device("cu::pinned_allocator", CudaDevice(0));
   static const auto* const instance =
       new std::shared_ptr<CachingAllocator>(std::make_shared<detail::gpu::PinnedAllocator>());
   return *instance;
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("cu::pinned_allocator");
 }
 
 bool is_pinned(const Tensor& tensor) {

@@ -1,11 +1,13 @@
 #include "cuda/runtime.h"
 
 #include <plait/cu.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/src/message.h"
@@ -13,7 +15,7 @@
 namespace plait::detail::gpu {
 namespace {
 
-std::atomic<bool> exiting = false;
+std::atomic<bool> gone = false;
 
 struct Availability {
   int count = 0;
@@ -45,14 +47,18 @@ Availability probe() {
   if (!succeeded(error) || count == 0) return {0, reason_for(error)};
   // Registered after the runtime's own clean-up, so it runs before that, and before any static
   // object that is older than the runtime is destroyed.
-  std::atexit([] { exiting = true; });
+  const auto leave = [] { gone = true; };
+  std::atexit(leave);
+  pthread_atfork(nullptr, nullptr, leave);
   return {std::min(count, CudaDevice::kMaxIndex + 1), {}};
 }
 
 // Like all of the backend's state, never destroyed: static tensors may outlive it otherwise.
-const Availability& availability() {
+const Availability& availability() try {
   static const auto* const instance = new Availability(probe());
   return *instance;
+} catch (const std::bad_alloc&) {
+  throw_heap_exhausted("cu::device_count");
 }
 
 const char* remedy_for(cudaError_t error) {
@@ -61,9 +67,18 @@ const char* remedy_for(cudaError_t error) {
     case cudaErrorAssert:
     case cudaErrorIllegalInstruction:
     case cudaErrorMisalignedAddress:
+    case cudaErrorHardwareStackError:
+    case cudaErrorInvalidAddressSpace:
+    case cudaErrorInvalidPc:
     case cudaErrorLaunchFailure:
       return "; an earlier kernel faulted and this process can no longer use CUDA, so find the "
              "kernel with compute-sanitizer";
+    case cudaErrorLaunchTimeout:
+      return "; a kernel outlasted the display's watchdog and this process can no longer use CUDA";
+    case cudaErrorInitializationError:
+      return "; a child forked after CUDA has started cannot use it, so fork sooner or spawn";
+    case cudaErrorDevicesUnavailable:
+      return "; the GPU may be in exclusive mode and taken, so check nvidia-smi";
     case cudaErrorNoKernelImageForDevice:
     case cudaErrorUnsupportedPtxVersion:
       return "; build plait with this GPU in CMAKE_CUDA_ARCHITECTURES";
@@ -82,10 +97,14 @@ const char* remedy_for(cudaError_t error) {
 
 }  // namespace
 
-void throw_cuda_error(const char* operation, cudaError_t error) {
+void throw_cuda_error(const char* operation, cudaError_t error) try {
   succeeded(error);
-  fail(error == cudaErrorMemoryAllocation ? ErrorCode::OutOfMemory : ErrorCode::Cuda, operation,
-       describe(error), remedy_for(error));
+  const ErrorCode code = error == cudaErrorMemoryAllocation     ? ErrorCode::OutOfMemory
+                         : error == cudaErrorDevicesUnavailable ? ErrorCode::DeviceUnavailable
+                                                                : ErrorCode::Cuda;
+  fail(code, operation, describe(error), remedy_for(error));
+} catch (const std::bad_alloc&) {
+  throw_heap_exhausted(operation);
 }
 
 bool succeeded(cudaError_t result) noexcept {
@@ -105,28 +124,26 @@ CudaDevice require_device(const char* operation, Device device) {
   return CudaDevice(index);
 }
 
-bool is_exiting() noexcept { return exiting; }
+bool runtime_is_gone() noexcept { return gone; }
 
 cudaError_t DeviceGuard::select(CudaDevice device) noexcept {
   int current = 0;
   if (const cudaError_t error = cudaGetDevice(&current)) return error;
   if (current == device.index()) return cudaSuccess;
-  const cudaError_t result = cudaSetDevice(device.index());
-  if (result == cudaSuccess) previous_ = current;
+  const cudaError_t result = push_context(device);
+  pushed_ = result == cudaSuccess;
   return result;
 }
 
-DeviceGuard::~DeviceGuard() {
-  if (previous_ >= 0) succeeded(cudaSetDevice(previous_));
-}
-
-const Stream& default_stream(CudaDevice device) {
+const Stream& default_stream(CudaDevice device) try {
   static const auto* const streams = [] {
-    auto* all = new std::vector<Stream>;
-    for (int i = 0; i < availability().count; ++i) all->push_back(Stream::wrap({}, CudaDevice(i)));
-    return all;
+    std::vector<Stream> all(availability().count);
+    for (int i = 0; i < std::ssize(all); ++i) all[i] = Stream::wrap({}, CudaDevice(i));
+    return new auto(std::move(all));
   }();
   return (*streams)[device.index()];
+} catch (const std::bad_alloc&) {
+  throw_heap_exhausted("Stream");
 }
 
 const Stream& bind(const char* operation, const Stream& stream, CudaDevice device) {

@@ -8,6 +8,8 @@
 
 #include <cstddef>
 
+#include "cuda/context_stack.h"
+
 #ifdef PLAIT_CUDA_SIMULATOR
 #include "tests/cuda_sim/simulator.h"
 #endif
@@ -29,8 +31,9 @@ CudaDevice require_device(const char* operation, Device device);
 /// The index of a resolved CUDA device.
 inline CudaDevice cuda_device(Device device) { return CudaDevice(device.index().value_or(0)); }
 
-/// True once static objects are being destroyed, when CUDA calls are undefined.
-bool is_exiting() noexcept;
+/// True once static objects are being destroyed, when CUDA calls are undefined, and in a forked
+/// child, which inherits neither the GPU's memory nor pinned memory. Clean-up is then left out.
+bool runtime_is_gone() noexcept;
 
 /// Makes a GPU current for a scope.
 class DeviceGuard {
@@ -38,14 +41,16 @@ class DeviceGuard {
   DeviceGuard(const char* operation, CudaDevice device) { check(operation, select(device)); }
   /// For clean-up, on a GPU that has been in use already.
   explicit DeviceGuard(CudaDevice device) noexcept { succeeded(select(device)); }
-  ~DeviceGuard();
+  ~DeviceGuard() {
+    if (pushed_) pop_context();
+  }
   DeviceGuard(const DeviceGuard&) = delete;
   DeviceGuard& operator=(const DeviceGuard&) = delete;
 
  private:
   cudaError_t select(CudaDevice device) noexcept;
 
-  int previous_ = -1;  // unless it was changed
+  bool pushed_ = false;
 };
 
 /// Allows allocation and event queries for a scope. Otherwise they would spoil a graph capture on

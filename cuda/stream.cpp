@@ -16,7 +16,9 @@ struct detail::EventState {
           cudaEventCreateWithFlags(&handle, timed ? cudaEventDefault : cudaEventDisableTiming));
   }
   ~EventState() {
-    if (!is_exiting()) succeeded(cudaEventDestroy(handle));
+    if (runtime_is_gone()) return;
+    const DeviceGuard guard(device);
+    succeeded(cudaEventDestroy(handle));
   }
   EventState(const EventState&) = delete;
   EventState& operator=(const EventState&) = delete;
@@ -35,7 +37,7 @@ struct OwnedStream : detail::StreamState {
     check("Stream::create", cudaStreamCreateWithFlags(&handle, cudaStreamDefault));
   }
   ~OwnedStream() {
-    if (is_exiting()) return;
+    if (runtime_is_gone()) return;
     const DeviceGuard guard(device);
     succeeded(cudaStreamDestroy(handle));
   }
@@ -49,17 +51,21 @@ CudaDevice own_or_current_device(const Stream& stream) {
 
 }  // namespace
 
-Stream Stream::create(CudaDevice device) {
+Stream Stream::create(CudaDevice device) try {
   Stream stream;
   stream.state_ = std::make_shared<OwnedStream>(require_device("Stream::create", device));
   return stream;
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("Stream::create");
 }
 
-Stream Stream::wrap(CUstream_st* handle, CudaDevice device) {
+Stream Stream::wrap(CUstream_st* handle, CudaDevice device) try {
   Stream stream;
   stream.state_ = std::make_shared<detail::StreamState>(detail::StreamState{
       handle == cudaStreamLegacy ? nullptr : handle, require_device("Stream::wrap", device)});
   return stream;
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("Stream::wrap");
 }
 
 void Stream::synchronize() const {
@@ -68,7 +74,7 @@ void Stream::synchronize() const {
   check("Stream::synchronize", cudaStreamSynchronize(handle_of(*this)));
 }
 
-Event Stream::record(const EventOptions& options) const {
+Event Stream::record(const EventOptions& options) const try {
   Event event;
   if (cu::device_count() == 0) return event;
   const CudaDevice gpu = own_or_current_device(*this);
@@ -76,6 +82,8 @@ Event Stream::record(const EventOptions& options) const {
   event.state_ = std::make_shared<detail::EventState>(gpu, options.timing);
   check("Stream::record", cudaEventRecord(event.state_->handle, handle_of(*this)));
   return event;
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("Stream::record");
 }
 
 void Stream::wait(const Event& event) const {

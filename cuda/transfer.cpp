@@ -14,6 +14,7 @@
 #include "core/src/make_tensor.h"
 #include "core/src/message.h"
 #include "core/src/tensor_access.h"
+#include "cuda/fence.h"
 #include "cuda/runtime.h"
 #include "cuda/stream_use.h"
 
@@ -99,14 +100,14 @@ class Transfer {
     const bool blocks = !context_.non_blocking || !cu::is_pinned(sent_);
     if (!blocks) record_use(sent_, stream_);
     record_use(received_, stream_);
-    send(cudaMemcpyHostToDevice);
+    send();
     try {
       if (unpacks_) shipment_.dst.copy_(received_, {.stream = stream_});
     } catch (...) {
-      succeeded(cudaStreamSynchronize(handle_of(stream_)));  // the host's memory is about to go
+      succeeded(wait());  // the host's memory is about to go
       throw;
     }
-    if (blocks) finish();
+    if (blocks) check(kName, wait());
   }
 
   void to_host() {
@@ -116,8 +117,8 @@ class Transfer {
     const bool blocks = !pinned || unpacks_;
     if (!blocks) record_use(received_, stream_);
     record_use(sent_, stream_);
-    send(cudaMemcpyDeviceToHost);
-    if (blocks) finish();
+    send();
+    if (blocks) check(kName, wait());
     if (unpacks_) shipment_.dst.copy_(received_, {.executor = context_.executor});
   }
 
@@ -136,7 +137,8 @@ class Transfer {
     check(kName, cudaMemcpyPeerAsync(TensorAccess::data(received_), device_of(stream_).index(),
                                      TensorAccess::data(sent_), device_of(source_stream).index(),
                                      bytes(), handle_of(stream_)));
-    if (!packs_ && stream_.handle() == nullptr) source_stream.wait(stream_);
+    // Unlike Stream::wait this cannot fail, now that the destination may have been written.
+    if (!packs_ && stream_.handle() == nullptr) Fence(stream_).hold_back(source_stream);
     if (unpacks_) shipment_.dst.copy_(received_, {.stream = stream_});
   }
 
@@ -152,8 +154,9 @@ class Transfer {
            shipment_.src.device(), " to ", shipment_.dst.device(),
            "; it must be non_blocking, from or to pinned memory, with one dtype and dense layout");
     }
-    sent_ = packs_ ? staging(shipment_.src.device()) : shipment_.src;
-    received_ = unpacks_ ? staging(shipment_.dst.device()) : shipment_.dst;
+    // Moved into place: g++ 12 leaks a const temporary here if assigning a copy of it throws.
+    sent_ = packs_ ? staging(shipment_.src.device()) : Tensor(shipment_.src);
+    received_ = unpacks_ ? staging(shipment_.dst.device()) : Tensor(shipment_.dst);
   }
 
   Tensor staging(Device device) const {
@@ -165,12 +168,17 @@ class Transfer {
                        allocator, device == device_of(stream_) ? stream_ : Stream());
   }
 
-  void send(cudaMemcpyKind kind) const {
+  // A direction is not given: it would be undefined behaviour to get it wrong, as for mapped host
+  // memory that was wrapped as a GPU's.
+  void send() const {
     check(kName, cudaMemcpyAsync(TensorAccess::data(received_), TensorAccess::data(sent_), bytes(),
-                                 kind, handle_of(stream_)));
+                                 cudaMemcpyDefault, handle_of(stream_)));
   }
 
-  void finish() const { check(kName, cudaStreamSynchronize(handle_of(stream_))); }
+  cudaError_t wait() const {
+    const RelaxedCapture of_other_streams;
+    return cudaStreamSynchronize(handle_of(stream_));
+  }
 
   const Context& context_;
   const Stream& stream_;

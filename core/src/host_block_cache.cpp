@@ -56,7 +56,7 @@ void HostBlockCache::deallocate(void* block, std::size_t bytes, std::size_t alig
   ledger_.freed(size);
   if (ledger_.over_a_limit()) [[unlikely]] {
     // The block just freed is the likeliest to be wanted again, so the others go first.
-    if (size <= ledger_.cache_limit) evict_while([&] { return ledger_.over_a_limit(); });
+    if (size <= ledger_.cache_limit) shrink_to_limits();
     if (ledger_.over_a_limit()) {
       unpoison(block, size);
       release(block, size);
@@ -102,30 +102,7 @@ void HostBlockCache::evict_while(Predicate needed) noexcept {
   }
 }
 
-AllocatorStats HostBlockCache::stats() const {
-  const std::lock_guard lock(mutex_);
-  return ledger_.stats();
-}
-
-std::size_t HostBlockCache::limit() const {
-  const std::lock_guard lock(mutex_);
-  return ledger_.limit;
-}
-
-void HostBlockCache::set_limit(std::size_t bytes) {
-  const std::lock_guard lock(mutex_);
-  ledger_.limit = bytes;
-  evict_while([&] { return ledger_.over_a_limit(); });
-}
-
-std::size_t HostBlockCache::cache_limit() const {
-  const std::lock_guard lock(mutex_);
-  return ledger_.cache_limit;
-}
-
-void HostBlockCache::set_cache_limit(std::size_t bytes) {
-  const std::lock_guard lock(mutex_);
-  ledger_.cache_limit = bytes;
+void HostBlockCache::shrink_to_limits() noexcept {
   evict_while([&] { return ledger_.over_a_limit(); });
 }
 

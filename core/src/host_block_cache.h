@@ -15,7 +15,7 @@ namespace plait::detail {
 /// Sizes are rounded up to one of eight steps between powers of two, so at most an eighth is
 /// wasted. Each size has a list of idle blocks, linked through the blocks themselves, so that
 /// freeing never allocates. Blocks are not split or merged.
-class HostBlockCache : public CachingAllocator {
+class HostBlockCache : public LedgerAllocator {
  public:
   /// Alignments above this are refused.
   static constexpr std::size_t kMaxAlignment = 4096;
@@ -23,12 +23,6 @@ class HostBlockCache : public CachingAllocator {
   void* allocate(std::size_t bytes, std::size_t alignment, const Stream& stream) override;
   void deallocate(void* block, std::size_t bytes, std::size_t alignment,
                   const Stream& stream) noexcept override;
-
-  AllocatorStats stats() const override;
-  std::size_t limit() const override;
-  void set_limit(std::size_t bytes) override;
-  std::size_t cache_limit() const override;
-  void set_cache_limit(std::size_t bytes) override;
   void trim() override;
 
   /// For `pthread_atfork`: a child must not inherit the lock from a thread that it does not have.
@@ -37,7 +31,7 @@ class HostBlockCache : public CachingAllocator {
  protected:
   /// `memory` names the kind in messages.
   HostBlockCache(const char* memory, std::size_t cache_limit)
-      : memory_(memory), ledger_(cache_limit) {}
+      : LedgerAllocator(cache_limit), memory_(memory) {}
 
   /// Returns null when the system has none. Both are called with the lock held.
   virtual void* acquire(std::size_t bytes, std::size_t alignment) = 0;
@@ -46,6 +40,7 @@ class HostBlockCache : public CachingAllocator {
  private:
   static constexpr int kSizeClasses = 8 * 56;
 
+  void shrink_to_limits() noexcept final;
   void* reserve(std::size_t size, std::size_t requested);
   void* pop(int size_class) noexcept;
   /// Releases idle blocks, largest first, while `needed()`.
@@ -53,8 +48,6 @@ class HostBlockCache : public CachingAllocator {
   void evict_while(Predicate needed) noexcept;
 
   const char* memory_;
-  mutable std::mutex mutex_;
-  MemoryLedger ledger_;
   std::array<void*, kSizeClasses> idle_ = {};
 };
 

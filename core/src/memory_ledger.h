@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <mutex>
 
 namespace plait::detail {
 
@@ -47,6 +48,29 @@ class MemoryLedger {
 
  private:
   AllocatorStats stats_;
+};
+
+/// The half of a caching allocator that only reads and sets its ledger.
+class LedgerAllocator : public CachingAllocator {
+ public:
+  AllocatorStats stats() const override;
+  std::size_t limit() const override { return get(&MemoryLedger::limit); }
+  void set_limit(std::size_t bytes) override { set(&MemoryLedger::limit, bytes); }
+  std::size_t cache_limit() const override { return get(&MemoryLedger::cache_limit); }
+  void set_cache_limit(std::size_t bytes) override { set(&MemoryLedger::cache_limit, bytes); }
+
+ protected:
+  explicit LedgerAllocator(std::size_t cache_limit) : ledger_(cache_limit) {}
+
+  /// Releases idle memory while the ledger is over a limit. It is called with the lock held.
+  virtual void shrink_to_limits() noexcept = 0;
+
+  mutable std::mutex mutex_;
+  MemoryLedger ledger_;
+
+ private:
+  std::size_t get(std::size_t MemoryLedger::*limit) const;
+  void set(std::size_t MemoryLedger::*limit, std::size_t bytes);
 };
 
 }  // namespace plait::detail

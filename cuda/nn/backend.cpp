@@ -8,17 +8,6 @@
 namespace plait::detail::gpu {
 namespace {
 
-/// Calls `work(stream)` with the tensors' GPU current, and keeps them alive for what it enqueues.
-template <class Work>
-void enqueue(const char* operation, CallTensors tensors, const Context& context, const Work& work) {
-  const Stream& stream = bind(operation, context.stream, cuda_device((*tensors.begin())->device()));
-  const DeviceGuard guard(operation, device_of(stream));
-  for (const Tensor* tensor : tensors) {
-    if (tensor->defined()) record_use(*tensor, stream);
-  }
-  check(operation, work(stream));
-}
-
 class CudaNnBackend final : public NnBackend {
  public:
   bool can_wait(const char* operation, Device device, const Context& context) override {

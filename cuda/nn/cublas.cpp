@@ -1,15 +1,15 @@
 #include "cuda/nn/cublas.h"
 
 #include <cublas_v2.h>
-#include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
-#include <map>
 #include <mutex>
 #include <optional>
 
 #include "core/src/message.h"
+#include "cuda/loaded_library.h"
 #include "cuda/nn/kernels.h"
 #include "cuda/runtime.h"
 
@@ -22,58 +22,45 @@ using GemmEx = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOpera
                                   cudaDataType, int, const void*, void*, cudaDataType, int,
                                   cublasComputeType_t, cublasGemmAlgo_t);
 
-/// Never destroyed: CUDA calls are undefined once `main` has returned.
-struct Cublas {
+struct Cublas : LoadedLibrary {
+  Cublas() : LoadedLibrary(join_text("libcublas.so.", CUBLAS_VER_MAJOR).c_str()) {
+    find(create, "cublasCreate_v2");
+    find(set_math_mode, "cublasSetMathMode");
+    find(set_stream, "cublasSetStream_v2");
+    find(gemm, "cublasGemmEx");
+  }
+
   decltype(&cublasCreate_v2) create = nullptr;
   decltype(&cublasSetMathMode) set_math_mode = nullptr;
   decltype(&cublasSetStream_v2) set_stream = nullptr;
   GemmEx gemm = nullptr;
 
   /// Held from setting a handle's stream until its work is enqueued.
-  std::mutex mutex = {};
-  std::map<int, cublasHandle_t> handles = {};
+  std::mutex mutex;
+  /// Never destroyed: CUDA calls are undefined once `main` has returned.
+  std::array<cublasHandle_t, CudaDevice::kMaxIndex + 1> handles = {};
 };
 
-/// Null if it is not there.
-Cublas* open_cublas() {
-#ifdef PLAIT_CUDA_SIMULATOR
-  return new Cublas{cublasCreate_v2, cublasSetMathMode, cublasSetStream_v2, cublasGemmEx};
-#else
-  void* library = dlopen(join_text("libcublas.so.", CUBLAS_VER_MAJOR).c_str(), RTLD_LAZY);
-  if (library == nullptr) return nullptr;
-  auto found = std::make_unique<Cublas>();
-  const auto find = [&]<class Function>(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(dlsym(library, name));
-    return function != nullptr;
-  };
-  const bool whole =
-      find(found->create, "cublasCreate_v2") && find(found->set_math_mode, "cublasSetMathMode") &&
-      find(found->set_stream, "cublasSetStream_v2") && find(found->gemm, "cublasGemmEx");
-  return whole ? found.release() : nullptr;
-#endif
-}
-
-Cublas* cublas() {
-  static Cublas* const opened = open_cublas();
-  return opened;
+Cublas& cublas() try {
+  static auto* const instance = new Cublas;
+  return *instance;
+} catch (const std::bad_alloc&) {
+  throw_heap_exhausted("linear");
 }
 
 void check_status(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
-  if (status == CUBLAS_STATUS_ALLOC_FAILED) {
-    fail(ErrorCode::OutOfMemory, "linear",
-         "cuBLAS has no room to work in; free some GPU memory, or trim() the allocator");
-  }
   fail(ErrorCode::Cuda, "linear", "cuBLAS failed with status ", static_cast<int>(status),
        "; CUBLAS_LOGINFO_DBG=1 CUBLAS_LOGDEST_DBG=stderr shows its calls");
 }
 
-/// For the current GPU.
+/// For the current GPU. Null if cuBLAS cannot start, which it reports in several ways when the GPU
+/// is nearly full.
 cublasHandle_t handle_for(Cublas& library, CudaDevice device) {
   cublasHandle_t& handle = library.handles[device.index()];
   if (handle != nullptr) return handle;
   cublasHandle_t created = nullptr;
-  check_status(library.create(&created));
+  if (library.create(&created) != CUBLAS_STATUS_SUCCESS) return nullptr;
   // The default mode keeps float32 from TF32, but would let partial sums be rounded to a 16-bit
   // output.
   check_status(library.set_math_mode(created, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
@@ -115,7 +102,7 @@ bool dtypes_suit(const LinearPlan& plan) {
 
 }  // namespace
 
-bool has_cublas() { return cublas() != nullptr; }
+bool has_cublas() { return cublas().is_whole(); }
 
 bool try_cublas(const LinearPlan& plan, const Stream& bound) {
   if (plan.rows.rank != 1 || plan.inputs == 0 || !dtypes_suit(plan)) return false;
@@ -129,10 +116,11 @@ bool try_cublas(const LinearPlan& plan, const Stream& bound) {
       operand_of(plan.weight.transposed(), plan.inputs, plan.outputs);
   if (!out || out->operation != CUBLAS_OP_N || !x || !weight || !has_cublas()) return false;
 
-  Cublas& library = *cublas();
+  Cublas& library = cublas();
   const RelaxedCapture allocates;
   const std::lock_guard lock(library.mutex);
   const cublasHandle_t handle = handle_for(library, device_of(bound));
+  if (handle == nullptr) return false;
   check_status(library.set_stream(handle, handle_of(bound)));
   const bool biased = plan.bias.data != nullptr;
   if (biased) check("linear", launch_bias(plan, handle_of(bound)));
@@ -144,8 +132,12 @@ bool try_cublas(const LinearPlan& plan, const Stream& bound) {
                    static_cast<int>(plan.rows.count), static_cast<int>(plan.inputs), &alpha,
                    weight->data, weight->type, weight->leading, x->data, x->type, x->leading, &beta,
                    out->data, out->type, out->leading, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
-  // As for bfloat16 before Ampere.
-  if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH) return false;
+  // The first two are for bfloat16 before Ampere. An error for the third would leave the bias in
+  // the output, and plait's own kernel needs no memory.
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH ||
+      status == CUBLAS_STATUS_ALLOC_FAILED) {
+    return false;
+  }
   check_status(status);
   return true;
 }

@@ -12,7 +12,8 @@ namespace plait::detail::gpu {
 bool has_cublas();
 
 /// Enqueues the product on `bound`, whose GPU is current. Returns false, with the whole output
-/// still to be written, if cuBLAS is not installed or does not take these dtypes and strides.
+/// still to be written, if cuBLAS is not installed, has no memory to work in, or does not take
+/// these dtypes and strides.
 bool try_cublas(const LinearPlan& plan, const Stream& bound);
 
 }  // namespace plait::detail::gpu

@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <functional>
+#include <thread>
 
 #include "tests/cuda/cuda_test.h"
 #include "tests/cuda/test_kernels.h"
@@ -121,6 +122,16 @@ TEST_F(CudaStreams, ADLPackConsumerWaitsForEveryStreamThatUsedTheTensor) {
   const Tensor x = zeros({kCount}, on_gpu());
   keep_busy(first);
   x.fill_(3, {.stream = first});
+  EXPECT_TRUE(is_all(from_dlpack(to_dlpack(x, {.consumer_stream = second})), 3, second));
+}
+
+TEST_F(CudaStreams, ADLPackConsumerWaitsForThePerThreadStreamOfAnotherThread) {
+  const Tensor x = zeros({kCount}, on_gpu());
+  std::thread([&] {
+    const Stream own = Stream::wrap(cudaStreamPerThread, kGpu);
+    keep_busy(own);
+    x.fill_(3, {.stream = own});
+  }).join();
   EXPECT_TRUE(is_all(from_dlpack(to_dlpack(x, {.consumer_stream = second})), 3, second));
 }
 
@@ -278,6 +289,21 @@ TEST_F(CudaGraphs, AnArenaServesTheTemporaryOfAnOverlappingCopy) {
   const auto arena = std::make_shared<Arena>(scratch.mutable_data_ptr(), 1024, kGpu);
   capture_and_replay([&] { x.copy_(x.flip({0}), {.stream = first, .allocator = arena}); }, [] {});
   EXPECT_EQ(x.to_vector<int>(), (std::vector{3, 2, 1, 0}));
+}
+
+TEST_F(CudaGraphs, ATrimOrATransferBesideACaptureLeavesItValid) {
+  const Tensor x = zeros({kCount}, on_gpu(kInt32, first));
+  const Tensor other = full({kCount}, 2, on_gpu(kInt32, second));
+  Tensor dropped = ones({kCount}, on_gpu(kInt32, first));
+  capture_and_replay(
+      [&] {
+        x.copy_(dropped, {.stream = first});
+        dropped = {};
+        cu::allocator(kGpu)->trim();
+        EXPECT_TRUE(is_all(other, 2, second));
+      },
+      [&] { full({kCount}, 3, on_gpu(kInt32, first)); });
+  EXPECT_TRUE(is_all(x, 1));
 }
 
 TEST_F(CudaGraphs, TensorsMayBeMadeAndDroppedBesideACapture) {

@@ -57,6 +57,7 @@ struct Matrix {
 
 cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
   const cudaError_t result = cuda_sim::api_call([&] {
+    if (cuda_sim::hook_fails_allocation()) return cudaErrorMemoryAllocation;
     static auto& contexts = *new std::deque<cublasContext>;
     *handle = &contexts.emplace_back(cublasContext{cuda_sim::current_device()});
     return cuda_sim::refuse_during_capture();  // it allocates
@@ -97,9 +98,11 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
   if (handle->math_mode != CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) {
     cuda_sim::fail("cuBLAS may sum in less than float32");
   }
+  if (cuda_sim::hook_fails_allocation()) return CUBLAS_STATUS_ALLOC_FAILED;
   const float factor = *static_cast<const float*>(alpha);
   const float kept = *static_cast<const float*>(beta);
-  const auto multiply = [=] {
+  const auto multiply = [=, device = handle->device] {
+    cuda_sim::expose_devices(1U << device);
     a.trace(m, k, false);
     b.trace(k, n, false);
     c.trace(m, n, true);

@@ -1,4 +1,8 @@
-// Devices, errors and the controls that tests use.
+// Devices, contexts, errors and the controls that tests use.
+#include <cublas_v2.h>
+#include <cuda.h>
+
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -7,10 +11,21 @@
 
 #include "tests/cuda_sim/machine.h"
 
+struct CUctx_st {
+  int device;
+};
+
 namespace cuda_sim {
 namespace {
 
-thread_local int selected_device = 0;
+constexpr int kNoContext = -1;
+constexpr int kDeepestPush = 8;
+
+// The thread's stack of contexts, each given as its device.
+thread_local int contexts[kDeepestPush + 1] = {kNoContext};
+thread_local int pushes = 0;
+thread_local int runtime_depth = 0;
+bool has_shut_down = false;
 thread_local cudaError_t last_error = cudaSuccess;
 
 Order order_from_environment() {
@@ -30,7 +45,22 @@ T replace(T& setting, T value) {
   return std::exchange(setting, value);
 }
 
+void start_context(int device) {
+  const std::lock_guard lock(machine().mutex);
+  if (has_shut_down) fail("a CUDA call after the runtime has shut down");
+  machine().counters.contexts |= 1U << device;
+}
+
 }  // namespace
+
+void shut_down() {
+  has_shut_down = true;
+  hide_pinned_memory();
+}
+
+InsideRuntime::InsideRuntime() { ++runtime_depth; }
+InsideRuntime::~InsideRuntime() { --runtime_depth; }
+bool InsideRuntime::holds() { return runtime_depth > 0; }
 
 void fail(const char* mistake) {
   std::fprintf(stderr, "cuda-sim: %s\n", mistake);
@@ -38,8 +68,10 @@ void fail(const char* mistake) {
 }
 
 Machine& machine() {
-  // Never destroyed: static tensors call the runtime after main returns.
+  // Never destroyed, so that it can report the calls that come after its shutdown.
   static auto* const instance = [] {
+    const InsideRuntime inside;
+    std::atexit(shut_down);
     auto* made = new Machine;
     made->order = order_from_environment();
     return made;
@@ -47,7 +79,34 @@ Machine& machine() {
   return *instance;
 }
 
-int current_device() { return selected_device; }
+int current_device() { return std::max(contexts[pushes], 0); }
+
+void require_context() { start_context(contexts[pushes] = current_device()); }
+
+bool hook_fails_allocation() {
+  return machine().allocation_hook != nullptr && machine().allocation_hook();
+}
+
+void* find_function(const char* name) {
+  // The header has a second overload of it, for old code.
+  cublasStatus_t (*gemm)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
+                         const void*, const void*, cudaDataType, int, const void*, cudaDataType,
+                         int, const void*, void*, cudaDataType, int, cublasComputeType_t,
+                         cublasGemmAlgo_t) = cublasGemmEx;
+  const std::pair<std::string_view, void*> functions[] = {
+      {"cuDeviceGet", reinterpret_cast<void*>(cuDeviceGet)},
+      {"cuDevicePrimaryCtxRetain", reinterpret_cast<void*>(cuDevicePrimaryCtxRetain)},
+      {"cuCtxPushCurrent_v2", reinterpret_cast<void*>(cuCtxPushCurrent_v2)},
+      {"cuCtxPopCurrent_v2", reinterpret_cast<void*>(cuCtxPopCurrent_v2)},
+      {"cublasCreate_v2", reinterpret_cast<void*>(cublasCreate_v2)},
+      {"cublasSetMathMode", reinterpret_cast<void*>(cublasSetMathMode)},
+      {"cublasSetStream_v2", reinterpret_cast<void*>(cublasSetStream_v2)},
+      {"cublasGemmEx", reinterpret_cast<void*>(gemm)}};
+  for (const auto& [known, address] : functions) {
+    if (known == name) return address;
+  }
+  fail("a function of the driver or of cuBLAS is not simulated");
+}
 
 cudaError_t remember(cudaError_t error) {
   if (error != cudaSuccess) last_error = error;
@@ -56,6 +115,7 @@ cudaError_t remember(cudaError_t error) {
 
 Order set_order(Order order) { return replace(machine().order, order); }
 void fail_allocations(int count) { replace(machine().failing_allocations, count); }
+void set_allocation_hook(bool (*fails)()) { replace(machine().allocation_hook, fails); }
 void fail_next_launch(cudaError_t error) { replace(machine().next_launch_error, error); }
 void set_permanent_error(cudaError_t error) { replace(machine().permanent_error, error); }
 
@@ -69,19 +129,44 @@ Counters counters() {
 using namespace cuda_sim;
 
 cudaError_t cudaGetDeviceCount(int* count) {
+  machine();
   *count = kDeviceCount;
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = selected_device;
+  *device = current_device();
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
   if (!exists(device)) return remember(cudaErrorInvalidDevice);
-  selected_device = device;
+  start_context(contexts[pushes] = device);
   return cudaSuccess;
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  *device = ordinal;
+  return exists(ordinal) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
+  static CUctx_st primary[kDeviceCount] = {{0}, {1}};
+  if (hook_fails_allocation()) return CUDA_ERROR_OUT_OF_MEMORY;
+  start_context(dev);
+  *pctx = &primary[dev];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext ctx) {
+  if (pushes == kDeepestPush) fail("contexts are pushed and not popped");
+  start_context(contexts[++pushes] = ctx->device);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext* /*pctx*/) {
+  if (pushes-- == 0) fail("a context is popped that was not pushed");
+  return CUDA_SUCCESS;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {

@@ -236,7 +236,7 @@ bool is_within(dim3 size, dim3 limit) {
 
 }  // namespace
 
-cudaError_t launch(const cudaLaunchConfig_t& config, std::function<void()> thread_body) {
+cudaError_t launch_grid(const cudaLaunchConfig_t& config, std::function<void()> thread_body) {
   return api_call([&] {
     const dim3 grid = config.gridDim;
     const dim3 block = config.blockDim;

@@ -21,6 +21,7 @@ struct Machine {
   std::recursive_mutex mutex;
   Order order = Order::OldestFirst;
   int failing_allocations = 0;
+  bool (*allocation_hook)() = nullptr;
   cudaError_t next_launch_error = cudaSuccess;
   cudaError_t permanent_error = cudaSuccess;
   Counters counters;
@@ -28,13 +29,18 @@ struct Machine {
 
 Machine& machine();
 int current_device();
+/// Like most calls of the runtime, starts a context on the first device if the thread has none.
+void require_context();
+bool hook_fails_allocation();
 /// Keeps a failure for cudaGetLastError, as the runtime does.
 cudaError_t remember(cudaError_t error);
 
 /// Runs the body of a runtime function.
 template <class Body>
 cudaError_t api_call(Body body) {
+  const InsideRuntime inside;
   const std::lock_guard lock(machine().mutex);
+  require_context();
   const cudaError_t permanent = machine().permanent_error;
   return remember(permanent != cudaSuccess ? permanent : body());
 }
@@ -82,6 +88,7 @@ void expose_devices(unsigned mask);
 /// The device in whose address range `pointer` lies, or -1.
 int device_of(const void* pointer);
 void apply_deferred_marks();
+void hide_pinned_memory();
 
 // grid.cpp
 

@@ -67,6 +67,7 @@ const Block* block_holding(const void* pointer, std::size_t bytes) {
 
 cudaError_t may_allocate() {
   if (const cudaError_t error = refuse_during_capture()) return error;
+  if (hook_fails_allocation()) return cudaErrorMemoryAllocation;
   if (machine().failing_allocations == 0) return cudaSuccess;
   --machine().failing_allocations;
   return cudaErrorMemoryAllocation;
@@ -160,6 +161,7 @@ int device_of(const void* pointer) {
 }
 
 void mark_in_use(const void* pointer, std::size_t bytes, bool in_use) {
+  const InsideRuntime inside;
   const std::lock_guard lock(machine().mutex);
   if (in_use || is_idle()) apply({pointer, bytes, in_use});
   if (!is_idle()) memory().deferred_marks.push_back({pointer, bytes, in_use});
@@ -168,6 +170,13 @@ void mark_in_use(const void* pointer, std::size_t bytes, bool in_use) {
 void apply_deferred_marks() {
   for (const Mark& mark : memory().deferred_marks) apply(mark);
   memory().deferred_marks.clear();
+}
+
+void hide_pinned_memory() {
+  for (const auto& [first, block] : memory().blocks) {
+    if (block.device != kHost) continue;
+    mprotect(const_cast<char*>(first) - kAlignment, span_of(block.bytes), PROT_NONE);
+  }
 }
 
 }  // namespace cuda_sim
@@ -206,14 +215,6 @@ cudaError_t cudaFree(void* devPtr) {
 
 cudaError_t cudaFreeHost(void* ptr) {
   return api_call([&] { return remove_block(ptr, true); });
-}
-
-cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
-  return api_call([&] {
-    *free = kDeviceBytes - memory().allocated[current_device()];
-    *total = kDeviceBytes;
-    return cudaSuccess;
-  });
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* ptr) {

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <utility>
 
 namespace cuda_sim {
 
@@ -26,10 +27,15 @@ Order set_order(Order order);
 
 /// Makes the next `count` calls of cudaMalloc or cudaHostAlloc run out of memory.
 void fail_allocations(int count);
+/// From now on `fails` is asked whenever the runtime or cuBLAS needs memory: for a block, an event,
+/// a stream, a handle or a product. Null undoes it.
+void set_allocation_hook(bool (*fails)());
 /// Makes the next kernel launch return `error`.
 void fail_next_launch(cudaError_t error);
 /// Makes every later call return `error`, as after a kernel has faulted. cudaSuccess undoes it.
 void set_permanent_error(cudaError_t error);
+/// Unmaps pinned memory, and makes any later call a mistake. It happens by itself at exit.
+void shut_down();
 
 /// Totals since the process started.
 struct Counters {
@@ -40,6 +46,7 @@ struct Counters {
   std::int64_t bus_bytes = 0;     ///< Copied between the host and a device, or between two devices.
   std::int64_t device_bytes = 0;  ///< Allocated now.
   std::int64_t pinned_bytes = 0;  ///< Allocated now.
+  unsigned contexts = 0;          ///< A bit for each device on which a context has been started.
 };
 Counters counters();
 
@@ -59,10 +66,25 @@ bool checks_races();
 /// Runs `work`, waits for the current device, and reports on the kernels. Needs checks_races().
 Traffic measure_traffic(const std::function<void()>& work);
 
-// The two calls that plait itself makes in a simulator build.
+/// Marks the simulator's own use of the heap, which tests of plait's must leave alone.
+class InsideRuntime {
+ public:
+  InsideRuntime();
+  ~InsideRuntime();
+  static bool holds();
+};
 
+// The calls that plait itself makes in a simulator build.
+
+cudaError_t launch_grid(const cudaLaunchConfig_t& config, std::function<void()> thread_body);
 /// Enqueues a grid in which each thread calls `thread_body`.
-cudaError_t launch(const cudaLaunchConfig_t& config, std::function<void()> thread_body);
+template <class Body>
+cudaError_t launch(const cudaLaunchConfig_t& config, Body thread_body) {
+  const InsideRuntime inside;
+  return launch_grid(config, std::move(thread_body));
+}
+/// In place of `dlsym` on the driver and cuBLAS.
+void* find_function(const char* name);
 /// Tells AddressSanitizer which parts of a cudaMalloc block an allocator has handed out. Work that
 /// is already enqueued keeps its access.
 void mark_in_use(const void* pointer, std::size_t bytes, bool in_use);

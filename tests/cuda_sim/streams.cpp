@@ -233,6 +233,7 @@ cudaError_t cudaDeviceSynchronize() {
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned flags) {
   return api_call([&] {
+    if (hook_fails_allocation()) return cudaErrorMemoryAllocation;
     *pStream = &streams().add(current_device(), (flags & cudaStreamNonBlocking) == 0);
     return cudaSuccess;
   });
@@ -268,6 +269,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return api_call([&] {
+    if (hook_fails_allocation()) return cudaErrorMemoryAllocation;
     *event = new CUevent_st{.device = current_device()};
     streams().events.insert(*event);
     if ((flags & cudaEventDisableTiming) == 0)
@@ -277,6 +279,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  const InsideRuntime inside;
   const std::lock_guard lock(machine().mutex);
   if (streams().events.erase(event) == 0) fail("destroying an event that does not exist");
   delete event;
@@ -329,6 +332,7 @@ cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) 
 }
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  require_context();
   std::swap(*mode, capture_mode);
   return cudaSuccess;
 }
