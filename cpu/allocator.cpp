@@ -56,7 +56,9 @@ class CpuAllocator final : public detail::HostBlockCache {
 
  private:
   void* acquire(std::size_t bytes, std::size_t alignment) override {
-    return bytes >= kHugePage ? map_huge(bytes) : std::aligned_alloc(alignment, bytes);
+    void* block = bytes >= kHugePage ? map_huge(bytes) : std::aligned_alloc(alignment, bytes);
+    if (block == nullptr && companion_ != nullptr) companion_->HostBlockCache::trim();
+    return block;
   }
 
   void release(void* block, std::size_t bytes) noexcept override {
@@ -92,6 +94,8 @@ Allocators& allocators() {
   }();
   return *instance;
 }
+// A child forked while another thread made them would wait for that thread for ever.
+[[maybe_unused]] const Allocators& made_before_any_fork = allocators();
 
 }  // namespace
 

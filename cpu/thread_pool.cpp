@@ -157,7 +157,7 @@ class DefaultExecutor final : public Executor {
   }
 };
 
-int initial_thread_count() {
+int initial_thread_count() try {
   const char* setting = std::getenv("PLAIT_NUM_THREADS");
   std::string_view text = setting == nullptr ? "" : setting;
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
@@ -170,6 +170,8 @@ int initial_thread_count() {
                  " is not a number from 1 to ", kMaxThreads);
   }
   return count;
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("num_threads");
 }
 
 }  // namespace
@@ -178,6 +180,13 @@ Executor& default_executor() {
   static auto* const executor = new DefaultExecutor;
   return *executor;
 }
+
+namespace {
+
+// A child forked while another thread made these would wait for that thread for ever.
+[[maybe_unused]] const bool made_before_any_fork = (pool(), default_executor(), true);
+
+}  // namespace
 
 int num_threads() {
   int count = thread_limit.load(std::memory_order_relaxed);

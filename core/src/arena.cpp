@@ -36,7 +36,7 @@ struct Arena::State {
   }
 };
 
-Arena::Arena(std::size_t capacity) : state_(std::make_unique<State>()) {
+Arena::Arena(std::size_t capacity) : Arena(nullptr, 0) {
   const auto nbytes = static_cast<std::int64_t>(std::min<std::size_t>(capacity, INT64_MAX));
   state_->owned = detail::allocate_storage("Arena", nbytes, Device::cpu(), nullptr, {});
   state_->buffer = state_->owned.get()->data;
@@ -44,20 +44,22 @@ Arena::Arena(std::size_t capacity) : state_(std::make_unique<State>()) {
   state_->set_poisoned(0, capacity, true);
 }
 
-Arena::Arena(void* buffer, std::size_t capacity, Device device)
-    : state_(std::make_unique<State>()) {
+Arena::Arena(void* buffer, std::size_t capacity, Device device) try {
   if (buffer == nullptr && capacity != 0) {
     fail(ErrorCode::InvalidArgument, "Arena", "the buffer is null");
   }
+  state_ = std::make_unique<State>();
   state_->buffer = static_cast<std::byte*>(buffer);
   state_->capacity = capacity;
   state_->device = device;
   state_->set_poisoned(0, capacity, true);
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("Arena");
 }
 
 Arena::~Arena() { state_->set_poisoned(0, state_->capacity, false); }
 
-void* Arena::allocate(std::size_t bytes, std::size_t alignment, const Stream& /*stream*/) {
+void* Arena::allocate(std::size_t bytes, std::size_t alignment, const Stream& /*stream*/) try {
   if (!std::has_single_bit(alignment) || bytes == 0) {
     fail(ErrorCode::InvalidArgument, "Arena", "cannot allocate ", bytes, " bytes aligned to ",
          alignment, "; ask for at least one, aligned to a power of two");
@@ -75,6 +77,8 @@ void* Arena::allocate(std::size_t bytes, std::size_t alignment, const Stream& /*
   state.peak = std::max(state.peak, state.used());
   state.set_poisoned(start, bytes, false);
   return block;
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("Arena");
 }
 
 void Arena::deallocate(void* block, std::size_t bytes, std::size_t /*alignment*/,

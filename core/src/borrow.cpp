@@ -3,6 +3,7 @@
 
 #include <plait/borrow.h>
 #include <plait/overlap.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <array>
@@ -44,10 +45,23 @@ struct alignas(64) Shard {
   std::map<const detail::Storage*, Account> accounts;
 };
 
-Shard& shard(std::size_t index) {
-  static auto* const shards = new std::array<Shard, kShards>;  // static guards outlive `main`
-  return (*shards)[index];
+// Never destroyed, as static guards outlive `main`. A forked child must not inherit a lock from a
+// thread that it does not have.
+std::array<Shard, kShards>& shards() {
+  static auto* const instance = [] {
+    auto* created = new std::array<Shard, kShards>;
+    const auto lock = [] {
+      for (Shard& shard : shards()) shard.mutex.lock();
+    };
+    const auto unlock = [] {
+      for (Shard& shard : shards()) shard.mutex.unlock();
+    };
+    pthread_atfork(lock, unlock, unlock);
+    return created;
+  }();
+  return *instance;
 }
+[[maybe_unused]] const auto& made_before_any_fork = shards();
 
 }  // namespace
 
@@ -90,13 +104,14 @@ const Loan* first_overlap(const Loans& loans, const Loan& wanted) {
 
 /// Enters the loan in the table; or returns the one that is in its way.
 const Loan* enter(Loan& loan) {
-  Account& account = shard(loan.shard_index()).accounts[loan.storage()];
+  decltype(Loans::by_start) entry = {{loan.start, &loan}};  // first, or an empty account could stay
+  Account& account = shards()[loan.shard_index()].accounts[loan.storage()];
   const Loan* rival = first_overlap(account.writers, loan);
   if (rival == nullptr && loan.writes) rival = first_overlap(account.readers, loan);
   if (rival != nullptr) return rival;
 
   Loans& list = loan.writes ? account.writers : account.readers;
-  loan.entry = list.by_start.emplace(loan.start, &loan);
+  loan.entry = list.by_start.insert(entry.extract(entry.begin()));
   loan.list = &list;
   list.longest = std::max(list.longest, loan.length);
   return nullptr;
@@ -105,7 +120,7 @@ const Loan* enter(Loan& loan) {
 void strike(Loan& loan) noexcept {
   if (loan.list == nullptr) return;
   std::exchange(loan.list, nullptr)->by_start.erase(loan.entry);
-  auto& accounts = shard(loan.shard_index()).accounts;
+  auto& accounts = shards()[loan.shard_index()].accounts;
   const auto it = accounts.find(loan.storage());
   if (it->second.readers.by_start.empty() && it->second.writers.by_start.empty())
     accounts.erase(it);
@@ -116,7 +131,7 @@ class ShardLocks {
  public:
   explicit ShardLocks(std::bitset<kShards> wanted) {
     for (std::size_t i = 0; i < kShards; ++i) {
-      if (wanted[i]) locks_[i] = std::unique_lock(shard(i).mutex);
+      if (wanted[i]) locks_[i] = std::unique_lock(shards()[i].mutex);
     }
   }
 
@@ -198,16 +213,20 @@ struct detail::BorrowAccess {
     return true;
   }
 
-  static BorrowGuard borrow(const char* operation, const TensorCell& cell, bool writes) {
+  static BorrowGuard borrow(const char* operation, const TensorCell& cell, bool writes) try {
     BorrowGuard guard = application(cell, writes);
     grant(operation, {&guard, 1}, OnRefusal::Throw);
     return guard;
+  } catch (const std::bad_alloc&) {
+    throw_heap_exhausted(operation);
   }
 
-  static std::optional<BorrowGuard> try_borrow(const TensorCell& cell, bool writes) {
+  static std::optional<BorrowGuard> try_borrow(const TensorCell& cell, bool writes) try {
     BorrowGuard guard = application(cell, writes);
     if (!grant("try_borrow", {&guard, 1}, OnRefusal::Return)) return std::nullopt;
     return guard;
+  } catch (const std::bad_alloc&) {
+    throw_heap_exhausted("try_borrow");
   }
 };
 
@@ -215,7 +234,7 @@ using detail::BorrowAccess;
 
 void detail::EndLoan::operator()(Loan* loan) const noexcept {
   if (loan->list != nullptr) {
-    const std::lock_guard lock(shard(loan->shard_index()).mutex);
+    const std::lock_guard lock(shards()[loan->shard_index()].mutex);
     strike(*loan);
   }
   delete loan;  // outside the lock: it may free the storage, which runs users' code
@@ -251,17 +270,21 @@ bool TensorCell::aliases(const TensorCell& other) const {
   return overlap(tensor_, other.tensor_) != Overlap::No;
 }
 
-std::optional<TensorCell> TensorCell::try_cpu() const {
+std::optional<TensorCell> TensorCell::try_cpu() const try {
   if (!tensor_.is_cpu()) return std::nullopt;
   return *this;
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("try_cpu");
 }
 
-MultiBorrow::MultiBorrow(const BorrowRequest& request)
+MultiBorrow::MultiBorrow(const BorrowRequest& request) try
     : guards_(BorrowAccess::applications(request)), readers_(request.read.size()) {
   BorrowAccess::grant("MultiBorrow", guards_, BorrowAccess::OnRefusal::Throw);
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("MultiBorrow");
 }
 
-std::optional<MultiBorrow> MultiBorrow::try_borrow(const BorrowRequest& request) {
+std::optional<MultiBorrow> MultiBorrow::try_borrow(const BorrowRequest& request) try {
   MultiBorrow held;
   held.guards_ = BorrowAccess::applications(request);
   held.readers_ = request.read.size();
@@ -269,6 +292,8 @@ std::optional<MultiBorrow> MultiBorrow::try_borrow(const BorrowRequest& request)
     return std::nullopt;
   }
   return held;
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("MultiBorrow");
 }
 
 const Tensor& MultiBorrow::read(std::size_t i) const {
