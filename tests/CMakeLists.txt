@@ -3,6 +3,8 @@ find_package(GTest REQUIRED)
 # The suite is a set of objects, so that it can be linked to the library or to a simulated GPU.
 add_library(plait_suite OBJECT
   support/device_test.cpp
+  support/fault_operations.cpp
+  support/fault_sweep.cpp
   support/heap_counter.cpp
   support/nn_reference.cpp
   support/quantize_reference.cpp

@@ -1,11 +1,14 @@
 #include <plait/plait.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
+#include <fstream>
 #include <random>
 
 #include "core/src/poison.h"
 #include "tests/support/expect_error.h"
+#include "tests/support/fault_sweep.h"
 #include "tests/support/heap_counter.h"
 
 namespace plait::test {
@@ -78,6 +81,33 @@ TEST_F(CpuAllocator, CacheStaysWithinItsLimit) {
   EXPECT_EQ(allocator->stats().allocated_bytes, in_use);
   allocator->set_cache_limit(0);
   EXPECT_EQ(allocator->stats().cached_bytes, 0U);
+}
+
+TEST_F(CpuAllocator, AfterASoakOfRandomSizesTrimGivesThePagesBack) {
+#ifdef PLAIT_ASAN
+  GTEST_SKIP() << "AddressSanitizer keeps freed memory for a while";
+#endif
+  const auto resident_bytes = [] {
+    std::size_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages >> pages;
+    return pages * static_cast<std::size_t>(getpagesize());
+  };
+  constexpr std::size_t kCacheLimit = 32 * kMiB;
+  constexpr std::size_t kSlack = 6 * kMiB;  // code, stacks and the like that the test pages in
+  const std::size_t before = resident_bytes();
+  allocator->set_cache_limit(kCacheLimit);
+  std::mt19937 random(43);
+  std::vector<Tensor> live(200);
+  for (int i = 0; i < 4000; ++i) {
+    live[random() % live.size()] = bytes(random() % (6 * kMiB) >> (random() % 12)).fill_(1);
+    ASSERT_LE(allocator->stats().cached_bytes, kCacheLimit);
+  }
+  EXPECT_GT(resident_bytes(), before + kCacheLimit);
+  EXPECT_LT(resident_bytes(), before + 2 * allocator->stats().reserved_bytes);
+  live.clear();
+  allocator->trim();
+  EXPECT_EQ(allocator->stats().reserved_bytes, in_use);
+  EXPECT_LT(resident_bytes(), before + kSlack);
 }
 
 TEST_F(CpuAllocator, PoisonsSlackAndCachedBlocks) {
@@ -158,6 +188,19 @@ TEST(Arena, ServesItsBufferAndReclaimsFromTheEnd) {
   EXPECT_EQ(arena->peak(), 256U);
   EXPECT_EQ(ones({3}, {.allocator = std::make_shared<Arena>(12)}).to_vector<int>(),
             std::vector(3, 1));
+}
+
+TEST(Faults, EachAllocationMayFail) { EXPECT_EQ(fail_each_allocation(Device::cpu()), ""); }
+
+TEST(FaultsDeathTest, EachAllocationOfTheFirstCallsMayFail) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process
+  const auto first_calls = [] {
+    const bool has_threads = num_threads() > 0;
+    set_num_threads(3);
+    const TensorCell cell(ones({400, 400}).transpose(0, 1).contiguous());
+    return has_threads && cell.borrow()->select(0, 399).select(0, 399).item<float>() == 1;
+  };
+  EXPECT_EXIT(fail_each_first_allocation(first_calls), testing::ExitedWithCode(0), "");
 }
 
 TEST(Heap, IsNotTouchedByViewsCopiesOrFills) {

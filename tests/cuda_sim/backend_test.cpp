@@ -1,8 +1,16 @@
 // What only the simulator can show of the backend: its traffic, and how it meets failures.
 
+#include <plait/nn/ops.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
 #include "tests/cuda/cuda_test.h"
 #include "tests/cuda_sim/simulator.h"
 #include "tests/support/expect_error.h"
+#include "tests/support/fault_sweep.h"
+#include "tests/support/heap_counter.h"
 #include "tests/support/view_check.h"
 
 namespace plait::test {
@@ -139,6 +147,71 @@ TEST_F(CudaSimulated, ATransferThatGetsNoStagingMemoryWritesNothing) {
   EXPECT_ERROR(OutOfMemory, "no pinned memory", dst.copy_(host.slice(0, 0, {}, 6)));
   cuda_sim::fail_allocations(0);
   EXPECT_TRUE(is_all(dst.slice(0, 0, 100), 0));
+}
+
+/// Lets the failures of `FailingAllocations` strike the GPU's memory too.
+struct FaultsInTheRuntime {
+  FaultsInTheRuntime() {
+    is_outside_plait = cuda_sim::InsideRuntime::holds;
+    cuda_sim::set_allocation_hook(allocation_fails);
+  }
+  ~FaultsInTheRuntime() { cuda_sim::set_allocation_hook(nullptr); }
+};
+
+TEST_F(CudaSimulated, EachAllocationMayFail) {
+  if (!cuda_sim::checks_races()) GTEST_SKIP() << "it runs once, where races are checked too";
+  const FaultsInTheRuntime faults;
+  for (const CudaDevice gpu : {kGpu, kOtherGpu}) {
+    cu::allocator(gpu)->trim();
+    cu::allocator(gpu)->set_limit(kMiB);  // whole segments are slow to simulate
+  }
+  EXPECT_EQ(fail_each_allocation(kGpu), "");
+}
+
+TEST(CudaSimulatedDeathTest, EachAllocationOfTheFirstCallsMayFail) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process
+  const auto first_calls = [] {
+    const FaultsInTheRuntime faults;
+    const Stream stream = Stream::create(kOtherGpu);
+    const Tensor x = ones({9, 9}, {.allocator = cu::pinned_allocator()})
+                         .to(kOtherGpu, {.stream = stream, .non_blocking = true});
+    const Tensor out = empty_like(x);
+    nn::linear(out, x, x, {}, {.stream = stream});
+    return out.select(0, 8).select(0, 8).item<float>() == 9;
+  };
+  EXPECT_EXIT(fail_each_first_allocation(first_calls), testing::ExitedWithCode(0), "");
+}
+
+TEST(CudaSimulatedDeathTest, WorkOnOneGpuStartsNoContextOnAnother) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto work_and_exit = [] {
+    {
+      const Context context = {.stream = Stream::create(kOtherGpu), .non_blocking = true};
+      const Tensor x = ones({9, 9}).to(kOtherGpu, context);
+      nn::linear(empty_like(x), x, x, {}, context);
+      context.stream.record().synchronize();
+      x.to(kFloat64).cpu();
+    }
+    for (const CudaDevice gpu : {kGpu, kOtherGpu}) cu::allocator(gpu)->trim();
+    cu::pinned_allocator()->trim();
+    std::exit(static_cast<int>(cuda_sim::counters().contexts));
+  };
+  EXPECT_EXIT(work_and_exit(), testing::ExitedWithCode(0b10), "");
+}
+
+TEST_F(CudaSimulated, AForkedChildDropsTensorsWithoutCallingCuda) {
+  const Context context = {.stream = Stream::create(kGpu), .non_blocking = true};
+  Tensor host = ones({50}, pinned());
+  Tensor device = host.to(kGpu, context);
+  const pid_t child = fork();
+  if (child == 0) {
+    cuda_sim::shut_down();
+    host = device = {};
+    _exit(throws([] { empty({50}, pinned()); }, ErrorCode::DeviceUnavailable, "forked") ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 TEST_F(CudaSimulated, AFailedLaunchIsReportedOnceWithItsRemedy) {
