@@ -89,6 +89,13 @@ if(PLAIT_BUILD_TOOLS)  # these run the built command, so they stay out of the si
 endif()
 add_test(NAME plait_tests COMMAND plait_tests --gtest_brief=1)
 
+# Apart, so that the tsan preset has little to build.
+add_executable(plait_thread_tests threads/concurrency_test.cpp)
+target_link_libraries(plait_thread_tests PRIVATE plait::plait GTest::gtest_main Threads::Threads)
+target_compile_options(plait_thread_tests PRIVATE -O0)
+add_test(NAME plait_thread_tests COMMAND plait_thread_tests --gtest_brief=1)
+add_dependencies(plait_tests plait_thread_tests)  # ctest runs it wherever it runs that
+
 if(NOT plait_cuda_mode STREQUAL none)
   add_subdirectory(cuda)
 endif()

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <thread>
 
+#include "core/src/poison.h"
 #include "cpu/cpu_count.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/view_check.h"
@@ -18,28 +19,28 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string check_large_transpose(const Context& context = {}) {
+  return check_copy(Device::cpu(), dense_view(kFloat32, {401, 397}),
+                    dense_view(kFloat32, {397, 401}, {1, 0}), context);
+}
+
+/// The exit code of a forked child that runs `body`.
+int in_child(const std::function<int()>& body) {
+  const pid_t child = fork();
+  if (child == 0) _exit(body());
+  int status = 0;
+  waitpid(child, &status, 0);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+int threads_running() {
+  return static_cast<int>(std::distance(fs::directory_iterator("/proc/self/task"), {}));
+}
+
 class ThreadPool : public ::testing::Test {
  protected:
   ThreadPool() { set_num_threads(3); }
   ~ThreadPool() override { set_num_threads(usual_threads_); }
-
-  static std::string check_large_transpose(const Context& context = {}) {
-    return check_copy(Device::cpu(), dense_view(kFloat32, {401, 397}),
-                      dense_view(kFloat32, {397, 401}, {1, 0}), context);
-  }
-
-  /// The exit code of a forked child that runs `body`.
-  static int in_child(const std::function<int()>& body) {
-    const pid_t child = fork();
-    if (child == 0) _exit(body());
-    int status = 0;
-    waitpid(child, &status, 0);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  }
-
-  static int threads_running() {
-    return static_cast<int>(std::distance(fs::directory_iterator("/proc/self/task"), {}));
-  }
 
  private:
   int usual_threads_ = num_threads();
@@ -93,8 +94,8 @@ TEST_F(ThreadPool, ServesManyCallersWhileItsSizeChanges) {
 }
 
 TEST_F(ThreadPool, StartsAfreshInAForkedChildAndOnlyForLargeWork) {
-#ifdef __SANITIZE_THREAD__
-  GTEST_SKIP() << "ThreadSanitizer cannot start threads after a fork";
+#ifdef PLAIT_TSAN
+  GTEST_SKIP() << "ThreadSanitizer starts no threads after a fork";
 #endif
   ASSERT_EQ(check_large_transpose(), "");
   EXPECT_EQ(in_child([] {
@@ -104,6 +105,35 @@ TEST_F(ThreadPool, StartsAfreshInAForkedChildAndOnlyForLargeWork) {
               return check_large_transpose().empty() && threads_running() == before + 2 ? 0 : 2;
             }),
             0);
+}
+
+TEST_F(ThreadPool, AChildForkedWhileOtherThreadsAreInsidePlaitWorks) {
+#if defined(PLAIT_ASAN) || defined(PLAIT_TSAN)
+  GTEST_SKIP() << "the sanitizer's own locks do not survive such a fork";
+#endif
+  const TensorCell shared(ones({400, 400}));
+  const auto use = [&](bool large) {
+    const BorrowGuard guard = shared.borrow();
+    const Tensor part = large ? *guard : guard->narrow(0, 0, 1);
+    return part.transpose(0, 1)
+        .clone(MemoryFormat::Contiguous)
+        .select(0, 399)
+        .select(0, 0)
+        .item<float>();
+  };
+  std::vector<std::jthread> threads;
+  for (const bool large : {true, false, false}) {
+    threads.emplace_back([&, large](const std::stop_token& stop) {
+      while (!stop.stop_requested()) use(large);
+    });
+  }
+  for (int i = 0; i < 100; ++i) {
+    const int code = in_child([&] {
+      alarm(20);  // ends a deadlock
+      return use(true) == 1 ? 0 : 1;
+    });
+    ASSERT_EQ(code, 0) << "at fork " << i;
+  }
 }
 
 TEST_F(ThreadPool, AnotherExecutorTakesItsPlace) {
@@ -123,16 +153,6 @@ TEST_F(ThreadPool, RefusesAnImpossibleSize) {
   EXPECT_EQ(num_threads(), 3);
 }
 
-TEST_F(ThreadPool, FitsTheAffinityMask) {
-  EXPECT_EQ(in_child([] {
-              cpu_set_t one;
-              CPU_ZERO(&one);
-              CPU_SET(sched_getcpu(), &one);
-              return sched_setaffinity(0, sizeof(one), &one) == 0 ? cpu::usable_cpus() : 0;
-            }),
-            1);
-}
-
 TEST(ThreadCountDeathTest, ComesFromTheEnvironment) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, which has not read it yet
   const auto threads_with = [](const char* setting) {
@@ -142,6 +162,43 @@ TEST(ThreadCountDeathTest, ComesFromTheEnvironment) {
   };
   EXPECT_EXIT(threads_with(" 7 "), ::testing::ExitedWithCode(7), "");
   EXPECT_EXIT(threads_with("7x"), ::testing::ExitedWithCode(99), "");
+}
+
+TEST(ThreadCountDeathTest, WithOneCpuNoThreadIsStarted) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto copy_on_one_cpu = [] {
+    unsetenv("PLAIT_NUM_THREADS");
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    const int before = threads_running();
+    if (sched_setaffinity(0, sizeof(one), &one) != 0 || !check_large_transpose().empty()) _exit(1);
+    if (num_threads() != 1 || threads_running() != before) _exit(2);
+    set_num_threads(8);  // workers that share one CPU must still finish
+    _exit(check_large_transpose().empty() ? 0 : 3);
+  };
+  EXPECT_EXIT(copy_on_one_cpu(), ::testing::ExitedWithCode(0), "");
+}
+
+/// Made before `main`, and so destroyed after whatever plait makes later.
+struct StaticUser {
+  Tensor tensor;
+  std::optional<BorrowGuard> guard;
+
+  ~StaticUser() {
+    if (guard && !(*guard)->transpose(0, 1).contiguous().equal(tensor)) _exit(1);
+  }
+} static_user;
+
+TEST(StaticTensorDeathTest, MayBeUsedAndDroppedAfterMain) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto use_and_exit = [] {
+    set_num_threads(3);
+    static_user.tensor = ones({600, 600}, {.allocator = std::make_shared<Arena>(2 << 20)});
+    static_user.guard = TensorCell(static_user.tensor.clone()).borrow();
+    std::exit(0);
+  };
+  EXPECT_EXIT(use_and_exit(), ::testing::ExitedWithCode(0), "");
 }
 
 TEST(CgroupQuota, IsTheTightestOfAGroupAndItsParents) {
