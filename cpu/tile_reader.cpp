@@ -69,11 +69,10 @@ void TileReader::stage_tile() {
   }
 }
 
-void TileReader::transpose(Cursor& source, std::int64_t done, std::int64_t columns,
-                           std::byte* strip) {
+void TileReader::transpose(Cursor& source, std::int64_t done, std::int64_t columns, std::byte* dst,
+                           std::int64_t dst_pitch) {
   if (tiling_.staged) {
-    return copy_.transpose(strip, copy_.strip_pitch, in_stage(done, columns, copy_.stage_pitch),
-                           ahead_);
+    return copy_.transpose(dst, dst_pitch, in_stage(done, columns, copy_.stage_pitch), ahead_);
   }
   source.take(columns, [&](std::int64_t offset, std::int64_t pitch, std::int64_t length,
                            std::int64_t segments, std::int64_t before) {
@@ -89,7 +88,7 @@ void TileReader::transpose(Cursor& source, std::int64_t done, std::int64_t colum
                                  .even = rows_.is_even(),
                                  .packed = rows_.is_packed(row_bytes),
                                  .aliased = tiling_.aliased};
-    std::byte* const to = strip + before * copy_.strip_pitch;
+    std::byte* const to = dst + before * dst_pitch;
     // Whole blocks read on past the last column, which is safe only where there is more source.
     const std::int64_t reach = row_bytes + kTransposeBlockBytes;
     const std::int64_t highest =
@@ -97,11 +96,10 @@ void TileReader::transpose(Cursor& source, std::int64_t done, std::int64_t colum
     const bool safe =
         reach <= source.left() * copy_.cell_bytes || highest + reach <= copy_.readable_bytes;
     if (safe && tiling_.src_step == copy_.src_width) {
-      return copy_.transpose(to, copy_.strip_pitch, matrix, ahead_);
+      return copy_.transpose(to, dst_pitch, matrix, ahead_);
     }
     for (std::int64_t i = 0; i < segments; ++i) {
-      copy_.transpose(to + i * length * copy_.strip_pitch, copy_.strip_pitch, packed(matrix, i),
-                      ahead_);
+      copy_.transpose(to + i * length * dst_pitch, dst_pitch, packed(matrix, i), ahead_);
     }
   });
 }

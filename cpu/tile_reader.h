@@ -19,7 +19,8 @@ class TileReader {
   Tile open(std::int64_t index);
 
   /// Transposes `columns` of the open tile, which start `done` after its first, at `source`.
-  void transpose(Cursor& source, std::int64_t done, std::int64_t columns, std::byte* strip);
+  void transpose(Cursor& source, std::int64_t done, std::int64_t columns, std::byte* dst,
+                 std::int64_t dst_pitch);
 
  private:
   Prefetcher prefetcher_for(const Tile& tile, RowTable& rows, bool continues) const;

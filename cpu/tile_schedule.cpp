@@ -1,6 +1,7 @@
 #include "cpu/tile_schedule.h"
 
 #include <cstdlib>
+#include <numeric>
 
 #include "core/src/poison.h"
 #include "cpu/tuning.h"
@@ -11,9 +12,12 @@ namespace {
 // A smaller job is likely to be in the second-level cache already.
 constexpr std::int64_t kPrefetchTraffic = 1 << 20;
 // Scattered stores wait longer for their lines than a flat copy's do, so streaming pays sooner.
-constexpr std::int64_t kEarlierStreaming = 4;
+constexpr std::int64_t kEarlierStreaming = 2;
 // In a shorter run, the partial lines at the ends outweigh the whole ones that can be streamed.
 constexpr std::int64_t kMinStreamedRunBytes = 128;
+// The bytes after which a first-level cache's sets repeat, and half of the lines that each holds.
+constexpr std::int64_t kCacheWay = 4096;
+constexpr std::int64_t kMaxColumnsPerSet = 4;
 // Short columns are taken many at a time, to spread the cost of the calls.
 constexpr std::int64_t kMinStripBytes = 8 << 10;
 
@@ -70,6 +74,12 @@ void TileSchedule::choose_writing(std::int64_t traffic) {
   const bool tiles_split_lines =
       tiling.tiles_down > 1 && !whole_lines(tiling.tile_rows * dst_cell_bytes);
   extra_rows = streams && tiles_split_lines ? ceil_div(kCacheLine, dst_cell_bytes) : 0;
+
+  // The columns of a strip are written a little each in turn, so they must not evict each other.
+  const std::int64_t columns_per_set =
+      kCacheLine / cell_bytes * std::gcd(columns[0].stride, kCacheWay) / kCacheWay;
+  writes_in_place = !streams && !scatters && !writer.converts() &&
+                    tiling.tile_columns <= tiling.segment() && columns_per_set <= kMaxColumnsPerSet;
 }
 
 void TileSchedule::shape_buffers() {

@@ -45,6 +45,8 @@ struct TileSchedule {
   bool adjacent_columns;
   /// Whether the destination has gaps, or runs too short to write one by one.
   bool scatters;
+  /// Whether a strip of whole blocks is transposed straight into the destination.
+  bool writes_in_place;
   std::int64_t extra_rows;
 
   std::int64_t strip_columns;

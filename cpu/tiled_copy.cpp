@@ -48,7 +48,14 @@ class TileWorker {
     std::byte* const top = copy_.plan.dst + tile.row * tiling_.cell * tiling_.dst_step;
     for (std::int64_t first = 0; first < tile.columns; first += copy_.strip_columns) {
       const std::int64_t columns = std::min(tile.columns - first, copy_.strip_columns);
-      reader_.transpose(source, first, columns, strip_);
+      if (copy_.writes_in_place && columns <= target.left() &&
+          transposes_exactly(tile.rows, columns, copy_.cell_bytes)) {
+        reader_.transpose(source, first, columns, top + target.offset(),
+                          tiling_.columns_in_dst[0].stride);
+        target.advance(columns);
+        continue;
+      }
+      reader_.transpose(source, first, columns, strip_, copy_.strip_pitch);
       ConstRows strip{strip_, tiling_.width, copy_.strip_pitch};
       if (copy_.converted_bytes > 0) strip = converted(columns);
       for (std::int64_t done = 0, count = 0; done < columns; done += count) {

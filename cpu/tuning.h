@@ -21,9 +21,9 @@ inline std::int64_t traffic_per_grain(std::int64_t traffic) {
                                   2 << 20);
 }
 
-/// A job this large pushes its own result out of a last-level cache, so writing it through the
-/// cache would only add a read of each line. Not a constant, so that tests can reach the streaming
-/// paths with small tensors.
-inline std::int64_t streaming_traffic = 24 << 20;
+/// A job this large pushes its own result out of its share of a last-level cache, so writing it
+/// through the cache would only add a read of each line. Not a constant, so that tests can reach
+/// the streaming paths with small tensors.
+inline std::int64_t streaming_traffic = 12 << 20;
 
 }  // namespace plait::cpu

@@ -98,6 +98,12 @@ using TransposeKernel = void (*)(std::byte* dst, std::int64_t dst_pitch, const T
                                  Prefetcher& ahead);
 inline constexpr std::int64_t kTransposeSpill = 128;
 
+/// Whether it leaves no rubbish.
+constexpr bool transposes_exactly(std::int64_t rows, std::int64_t columns,
+                                  std::int64_t cell_bytes) {
+  return rows >= kTransposeBlockBytes && 16 % cell_bytes == 0 && columns * cell_bytes % 16 == 0;
+}
+
 TransposeKernel transpose_kernel(std::int64_t cell_bytes);
 
 /// Converts `count` adjacent elements. Needs the default floating-point environment.

@@ -138,8 +138,7 @@ HWY_INLINE void transpose_line(std::byte* dst, std::int64_t dst_pitch, const std
   } while (src < end);
 }
 
-/// All the rows, by `bytes` of columns. The last, ragged block of rows comes first, since it may
-/// spill into the start of the next row of `dst`.
+/// All the rows, by `bytes` of columns. The last block of rows steps back to end with them.
 template <std::int64_t kWidth, class Rows>
 HWY_NOINLINE void transpose_lines(std::byte* dst, std::int64_t dst_pitch, const std::byte* src,
                                   const TransposeSource& matrix, std::int64_t bytes,
@@ -148,28 +147,22 @@ HWY_NOINLINE void transpose_lines(std::byte* dst, std::int64_t dst_pitch, const 
   Prefetcher ahead = prefetcher;
   const std::int64_t rows = matrix.rows;
   const std::int64_t* const offsets = matrix.row_offsets;
-  const std::int64_t last_row = (rows - 1) / kBlockRows * kBlockRows;
+  const std::int64_t last_row = std::max<std::int64_t>(rows - kBlockRows, 0);
+  const std::int64_t pitch = offsets[1];
   for (std::int64_t segment = 0; segment < matrix.segments; ++segment) {
-    if constexpr (std::is_same_v<Rows, EvenRows>) {  // the last block steps back instead
-      const EvenRows even{offsets[1]};
-      for (std::int64_t next = 0; next < rows; next += kBlockRows) {
-        const std::int64_t row = std::min(next, rows - kBlockRows);
-        transpose_line<kWidth>(dst + row * kWidth, dst_pitch, src + row * even.pitch, even, bytes,
-                               ahead);
-      }
-    } else {
-      for (std::int64_t next = -kBlockRows; next < last_row; next += kBlockRows) {
-        const std::int64_t row = next < 0 ? last_row : next;
-        if constexpr (std::is_same_v<Rows, CopiedRows>) {
-          alignas(kCacheLine) std::byte lines[kBlockRows * kCacheLine];
-          for (std::int64_t i = 0; i < kBlockRows; ++i) {
-            copy_fixed<kCacheLine>(lines + i * kCacheLine, src + offsets[row + i]);
-          }
-          transpose_line<kWidth>(dst + row * kWidth, dst_pitch, lines, Rows{}, kCacheLine, ahead);
-        } else {
-          transpose_line<kWidth>(dst + row * kWidth, dst_pitch, src, Rows{offsets + row}, bytes,
-                                 ahead);
+    for (std::int64_t next = 0; next < rows; next += kBlockRows) {
+      const std::int64_t row = std::min(next, last_row);
+      std::byte* const to = dst + row * kWidth;
+      if constexpr (std::is_same_v<Rows, EvenRows>) {
+        transpose_line<kWidth>(to, dst_pitch, src + row * pitch, Rows{pitch}, bytes, ahead);
+      } else if constexpr (std::is_same_v<Rows, ListedRows>) {
+        transpose_line<kWidth>(to, dst_pitch, src, Rows{offsets + row}, bytes, ahead);
+      } else {
+        alignas(kCacheLine) std::byte lines[kBlockRows * kCacheLine];
+        for (std::int64_t i = 0; i < kBlockRows; ++i) {
+          copy_fixed<kCacheLine>(lines + i * kCacheLine, src + offsets[row + i]);
         }
+        transpose_line<kWidth>(to, dst_pitch, lines, Rows{}, kCacheLine, ahead);
       }
     }
     src += matrix.segment_pitch;
@@ -185,9 +178,8 @@ void transpose_blocks(std::byte* dst, std::int64_t dst_pitch, const TransposeSou
   // More rows than this in one set of the cache would evict each other half read.
   constexpr std::int64_t kCacheWays = 8;
   constexpr std::int64_t kBlockRows = kVectorBytes / kWidth;
-  const auto in_place = src.even && src.rows >= std::max<std::int64_t>(kBlockRows, 2)
-                            ? transpose_lines<kWidth, EvenRows>
-                            : transpose_lines<kWidth, ListedRows>;
+  const auto in_place = src.even && src.rows >= kBlockRows ? transpose_lines<kWidth, EvenRows>
+                                                           : transpose_lines<kWidth, ListedRows>;
   auto whole_lines = in_place;
   if constexpr (kBlockRows > kCacheWays) {
     if (src.aliased) whole_lines = transpose_lines<kWidth, CopiedRows>;

@@ -80,6 +80,7 @@ TEST(EveryTarget, TransposesAcrossSeveralTiles) {
       const Dims shapes[] = {{16 * line, 16 * line / (line > 16 ? 4 : 1)},
                              {13 * line + 5, 9 * line + 3},
                              {40, 16 * line},
+                             {45, 17 * line},
                              {3, 9001},
                              {9001, 3},
                              {7, 3001},
