@@ -8,7 +8,8 @@ elseif(PLAIT_URL)
   include(FetchContent)
   # Built where a checkout's own builds are, only so that ccache finds their objects.
   FetchContent_Declare(plait GIT_REPOSITORY ${PLAIT_URL} GIT_TAG ${PLAIT_COMMIT}
-    SOURCE_DIR ${PROJECT_BINARY_DIR}/plait BINARY_DIR ${PROJECT_BINARY_DIR}/plait/build/fetched)
+    SOURCE_DIR ${PROJECT_BINARY_DIR}/plait BINARY_DIR ${PROJECT_BINARY_DIR}/plait/build/fetched
+    PATCH_COMMAND ${CMAKE_COMMAND} -E make_directory build/fetched)
   FetchContent_MakeAvailable(plait)
 else()
   find_package(plait 0.1 REQUIRED)
