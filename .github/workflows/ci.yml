@@ -30,7 +30,9 @@ jobs:
               tests/package/check.sh build/dev
               tools/matrix shared consumers
           - name: Sanitizers
-            run: PLAIT_PRESET=sanitize tools/test
+            run: |
+              PLAIT_PRESET=sanitize tools/test
+              cmake --preset tsan && cmake --build --preset tsan && ctest --preset tsan
           - name: clang, with current Highway and Eigen
             run: tools/matrix clang
           - name: aarch64 under qemu
