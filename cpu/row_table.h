@@ -26,9 +26,13 @@ class RowTable {
     pitch_ = walk[0].stride;
     rows_ = rows;
     highest_ = 0;
-    for (std::int64_t i = 0; i < rows; ++i, cursor.advance(1)) {
-      offsets_[i] = cursor.offset() - start_;
-      highest_ = std::max(highest_, offsets_[i]);
+    const std::int64_t pitch = pitch_;
+    for (std::int64_t done = 0, count = 0; done < rows; done += count) {
+      count = std::min(rows - done, cursor.left());
+      const std::int64_t offset = cursor.offset() - start_;
+      for (std::int64_t i = 0; i < count; ++i) offsets_[done + i] = offset + i * pitch;
+      highest_ = std::max({highest_, offset, offset + (count - 1) * pitch});
+      cursor.advance(count);
     }
     std::fill_n(offsets_ + rows, ceil_div(kTransposeBlockBytes, cell_bytes), offsets_[rows - 1]);
   }

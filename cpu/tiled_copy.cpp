@@ -4,6 +4,8 @@
 // side where that leaves fewer bytes to transpose.
 
 #include <algorithm>
+#include <new>
+#include <type_traits>
 #include <utility>
 
 #include "core/src/float_environment.h"
@@ -145,6 +147,8 @@ class TileWorker {
   TileReader reader_;
 };
 
+static_assert(std::is_trivially_destructible_v<TileWorker>);
+
 }  // namespace
 
 void copy_tiled(const detail::CopyPlan& plan, const Context& context) {
@@ -153,11 +157,19 @@ void copy_tiled(const detail::CopyPlan& plan, const Context& context) {
   const TileSchedule copy(plan, traffic);
   const std::int64_t tiles = copy.tiling.tiles();
   const Team team(context, std::min(traffic / kTrafficPerThread, tiles));
-  const Scratch scratch(team.size() * copy.scratch_bytes());
+  // A worker lasts for the whole job, since its tables of rows are dear to make.
+  const std::int64_t worker_bytes = round_up(sizeof(TileWorker), kCacheLine);
+  const std::int64_t share = worker_bytes + copy.scratch_bytes();
+  const Scratch scratch(team.size() * share);
+  TileWorker* workers[Team::kMaxSize];
+  for (int i = 0; i < team.size(); ++i) {
+    std::byte* const memory = scratch.data() + i * share;
+    workers[i] = new (memory) TileWorker(copy, memory + worker_bytes);
+  }
   const std::int64_t grain =
       std::max<std::int64_t>(traffic_per_grain(traffic) / (traffic / tiles), 1);
   team.for_each(tiles, grain, [&](int member, std::int64_t begin, std::int64_t end) {
-    TileWorker(copy, scratch.data() + member * copy.scratch_bytes()).run(begin, end);
+    workers[member]->run(begin, end);
   });
 }
 
