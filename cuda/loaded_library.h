@@ -11,19 +11,11 @@ namespace plait::detail::gpu {
 /// One of NVIDIA's libraries, opened at run time and never closed.
 class LoadedLibrary {
  public:
-  explicit LoadedLibrary([[maybe_unused]] const char* name) {
-#ifndef PLAIT_CUDA_SIMULATOR
-    handle_ = dlopen(name, RTLD_LAZY);
-#endif
-  }
+  explicit LoadedLibrary(const char* name) : handle_(open(name)) {}
 
   template <class Function>
   void find(Function& function, const char* name) {
-#ifdef PLAIT_CUDA_SIMULATOR
-    void* address = cuda_sim::find_function(name);
-#else
-    void* address = handle_ != nullptr ? dlsym(handle_, name) : nullptr;
-#endif
+    void* address = handle_ != nullptr ? address_of(name) : nullptr;
     function = reinterpret_cast<Function>(address);
     is_whole_ = is_whole_ && address != nullptr;
   }
@@ -32,7 +24,15 @@ class LoadedLibrary {
   bool is_whole() const { return is_whole_; }
 
  private:
-  void* handle_ = nullptr;
+#ifdef PLAIT_CUDA_SIMULATOR
+  void* open(const char* /*name*/) { return this; }
+  static void* address_of(const char* name) { return cuda_sim::find_function(name); }
+#else
+  static void* open(const char* name) { return dlopen(name, RTLD_LAZY); }
+  void* address_of(const char* name) const { return dlsym(handle_, name); }
+#endif
+
+  void* handle_;
   bool is_whole_ = true;
 };
 

@@ -86,7 +86,7 @@ TEST_F(Threads, EveryKindOfParallelJobGivesWhatOneThreadDoes) {
         const Tensor out = empty({1, 40, kSide});
         nn::linear(out, x.narrow(0, 0, 40).unsqueeze(0), x);
         nn::layer_norm(out, out);
-        const Tensor attended = empty_like(out);
+        Tensor attended = empty_like(out);
         nn::attention(attended, out, x.unsqueeze(0), x.unsqueeze(0));
         return attended;
       }};
