@@ -65,9 +65,18 @@ install(DIRECTORY plait/ DESTINATION plait COMPONENT python EXCLUDE_FROM_ALL PAT
 install(FILES ${stubs} DESTINATION plait COMPONENT python EXCLUDE_FROM_ALL)
 
 # Distributions ship Highway only as a shared library. The wheel carries a copy, so that it works on
-# machines that have none.
+# machines that have none. The copy gets a name of its own: the loader keeps one library per soname,
+# and would give plait another package's version, or that package plait's.
 get_target_property(hwy_type hwy::hwy TYPE)
-if(hwy_type STREQUAL SHARED_LIBRARY)
-  install(FILES $<TARGET_FILE:hwy::hwy> DESTINATION plait RENAME $<TARGET_SONAME_FILE_NAME:hwy::hwy>
-    COMPONENT python EXCLUDE_FROM_ALL)
+if(SKBUILD AND hwy_type STREQUAL SHARED_LIBRARY)
+  cmake_path(GET Python_EXECUTABLE PARENT_PATH python_programs)
+  find_program(PLAIT_PATCHELF patchelf HINTS ${python_programs} NO_CACHE REQUIRED)
+  set(copy libhwy-plait.so)
+  install(FILES $<TARGET_FILE:hwy::hwy> DESTINATION plait RENAME ${copy} COMPONENT python EXCLUDE_FROM_ALL)
+  install(CODE "
+    foreach(change \"--set-soname;${copy};${copy}\"
+        \"--replace-needed;$<TARGET_SONAME_FILE_NAME:hwy::hwy>;${copy};$<TARGET_FILE_NAME:plait_extension>\")
+      execute_process(COMMAND \"${PLAIT_PATCHELF}\" \${change}
+        WORKING_DIRECTORY \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/plait\" COMMAND_ERROR_IS_FATAL ANY)
+    endforeach()" COMPONENT python EXCLUDE_FROM_ALL)
 endif()
