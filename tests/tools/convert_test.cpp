@@ -89,6 +89,14 @@ class ConvertCommand : public Command {
   }
 };
 
+class ConvertCommandOnATerminal : public ConvertCommand {
+  void SetUp() override {
+    const int master = posix_openpt(O_RDWR | O_NOCTTY);
+    if (master < 0) GTEST_SKIP() << "there is no pseudo-terminal; is /dev/pts mounted?";
+    close(master);
+  }
+};
+
 TEST_F(ConvertCommand, ConvertsFloatsAndLeavesTheRestAlone) {
   write("in",
         safetensors_bytes(
@@ -293,7 +301,7 @@ TEST_F(ConvertCommand, BadRequestsGetOneLineAndWriteNothing) {
   for (const auto& [arguments, cause] : cases) EXPECT_TRUE(mentions(error_of(arguments), cause));
 }
 
-TEST_F(ConvertCommand, WithNoRoomAtTheStartOrPartwayEveryFileStays) {
+TEST_F(ConvertCommandOnATerminal, WithNoRoomAtTheStartOrPartwayEveryFileStays) {
   const std::vector<Arguments> jobs = long_jobs();
   const auto before = snapshot();
   const rlimit little = {20'000, 20'000};
@@ -309,14 +317,14 @@ TEST_F(ConvertCommand, WithNoRoomAtTheStartOrPartwayEveryFileStays) {
   }
 }
 
-TEST_F(ConvertCommand, ShowsProgressOnATerminalAndErasesIt) {
+TEST_F(ConvertCommandOnATerminal, ShowsProgressOnATerminalAndErasesIt) {
   const Outcome outcome = convert_and_disturb(long_job(), [](pid_t) {});
   EXPECT_EQ(outcome.status, 0);
   EXPECT_TRUE(mentions(outcome.err, "\r 44% [#######---------] 5.6 MB of 12.6 MB  x"));
   EXPECT_TRUE(outcome.err.ends_with("     \r"));
 }
 
-TEST_F(ConvertCommand, ASignalLeavesEveryFileAsItWas) {
+TEST_F(ConvertCommandOnATerminal, ASignalLeavesEveryFileAsItWas) {
   const std::vector<Arguments> jobs = long_jobs();
   const auto before = snapshot();
   const std::pair<int, std::string> signals[] = {
@@ -337,7 +345,7 @@ TEST_F(ConvertCommand, ASignalLeavesEveryFileAsItWas) {
   }
 }
 
-TEST_F(ConvertCommand, AnInputThatShrinksIsAnErrorAndNoCrash) {
+TEST_F(ConvertCommandOnATerminal, AnInputThatShrinksIsAnErrorAndNoCrash) {
   const Outcome outcome =
       convert_and_disturb(long_job(), [&](pid_t) { fs::resize_file(path("in"), 1000); });
   EXPECT_EQ(outcome.status, 1);
