@@ -50,7 +50,7 @@ function(plait_add_cuda_objects target)
     list(FILTER ARGN INCLUDE REGEX "\\.cu$")
     target_compile_definitions(${target} PRIVATE PLAIT_CUDA_SIMULATOR)
     set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
-      "-include;${PROJECT_SOURCE_DIR}/tests/cuda_sim/device_language.h;-fno-strict-aliasing;-ffp-contract=off;-Wno-unknown-pragmas")
+      "-include;${PROJECT_SOURCE_DIR}/tests/cuda_sim/device_language.h;-fno-strict-aliasing;-ffp-contract=off;-Wno-unknown-pragmas;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
   else()
     target_compile_options(${target} PRIVATE
       # Subnormals must survive a parent project's --use_fast_math.
