@@ -28,8 +28,17 @@ using F64s = hn::ScalableTag<double>;
 template <class D, class Prepare>
 HWY_INLINE hn::Vec<D> demote_doubles(D d, const std::byte* src, const Prepare& prepare) {
   const hn::Half<D> half;
-  return hn::Combine(d, hn::DemoteTo(half, prepare(load(F64s(), src + kVectorBytes))),
-                     hn::DemoteTo(half, prepare(load(F64s(), src))));
+  const auto demote = [&](const std::byte* at) HWY_ATTR {
+    const auto v = prepare(load(F64s(), at));
+#if HWY_TARGET == HWY_EMU128  // whose DemoteTo clamps infinity, and errs next to int32's lowest
+    const hn::TFromD<D> lanes[] = {convert_natively<hn::TFromD<D>>(v.raw[0]),
+                                   convert_natively<hn::TFromD<D>>(v.raw[1])};
+    return hn::LoadU(half, lanes);
+#else
+    return hn::DemoteTo(half, v);
+#endif
+  };
+  return hn::Combine(d, demote(src + kVectorBytes), demote(src));
 }
 
 /// One whole vector of the float type `To`, from doubles. See `round_to_odd`.
