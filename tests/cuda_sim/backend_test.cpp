@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 
+#include "core/src/poison.h"
 #include "tests/cuda/cuda_test.h"
 #include "tests/cuda_sim/simulator.h"
 #include "tests/support/expect_error.h"
@@ -242,6 +243,9 @@ TEST_F(CudaSimulated, AfterAFaultEveryCallSaysSoAndTensorsCanStillBeDropped) {
 }
 
 TEST_F(CudaSimulated, AKernelThatStraysIntoABlocksSlackIsCaught) {
+#ifndef PLAIT_ASAN
+  GTEST_SKIP() << "only a build with AddressSanitizer poisons memory";
+#endif
   if (cuda_sim::checks_races()) GTEST_SKIP() << "needs kernels built with AddressSanitizer";
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const Tensor x = empty({100}, on_gpu());
