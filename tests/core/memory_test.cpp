@@ -219,5 +219,29 @@ TEST(Heap, IsNotTouchedByViewsCopiesOrFills) {
   EXPECT_GT(heap_allocations_in([] { empty(Dims::filled(7, 1)); }), 0);
 }
 
+TEST(UsersAllocator, ThatFailsOrMisalignsIsRefused) {
+  struct Faulty : Allocator {
+    void* allocate(std::size_t, std::size_t, const Stream&) override {
+      if (throws) throw std::bad_alloc();
+      return block;
+    }
+    void deallocate(void* given, std::size_t, std::size_t, const Stream&) noexcept override {
+      returned = given;
+    }
+    bool throws = false;
+    void* block = nullptr;
+    void* returned = nullptr;
+  };
+  const auto faulty = std::make_shared<Faulty>();
+  for (const bool throws : {true, false}) {
+    faulty->throws = throws;
+    EXPECT_ERROR(OutOfMemory, "no room for 16 bytes", bytes(16, faulty));
+  }
+  alignas(64) std::byte buffer[64];
+  faulty->block = buffer + 4;
+  EXPECT_ERROR(InvalidArgument, "ignored the alignment", bytes(16, faulty));
+  EXPECT_EQ(faulty->returned, faulty->block);
+}
+
 }  // namespace
 }  // namespace plait::test
