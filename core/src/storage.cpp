@@ -16,7 +16,13 @@ StorageRef allocate_storage(const char* operation, std::int64_t nbytes, Device d
   }
   auto* storage = new Storage({nullptr, 0, device});
   StorageRef reference(storage);
-  storage->allocator = allocator ? allocator : backend_for(device).default_allocator(device);
+  if (allocator || !device.is_cpu()) {
+    storage->allocator = allocator ? allocator : cuda_backend().default_allocator(device);
+  } else {
+    // It is never destroyed, and asking for it each time is a tenth of a small tensor's cost.
+    static Allocator* const host = cpu_backend().default_allocator(device).get();
+    storage->allocator = {std::shared_ptr<void>(), host};
+  }
   if (!device.is_cpu()) storage->stream = stream;
   if (nbytes == 0) return reference;
 

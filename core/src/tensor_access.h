@@ -38,9 +38,10 @@ struct TensorAccess {
                                                    std::size_t rank) {
     std::int64_t* const size = t.sizes_.data();
     std::int64_t* const stride = t.strides_.data();
-    for (std::int64_t step = 1; rank-- > 0; step *= std::max<std::int64_t>(size[rank], 1)) {
-      size[rank] = sizes[rank];
+    for (std::int64_t step = 1; rank-- > 0;) {
+      const std::int64_t extent = size[rank] = sizes[rank];
       stride[rank] = step;
+      step *= std::max<std::int64_t>(extent, 1);
     }
   }
   static Dims& sizes_to_set(Tensor& t) { return t.sizes_; }
