@@ -141,6 +141,22 @@ struct OwnAllocator : Allocator {
   bool full = false;
 };
 
+TEST(Assignment, ThatRunsOutOfMemoryChangesNothing) {
+  const Tensor seven_axes = ones({1, 1, 1, 1, 1, 1, 2});
+  for (const int failing : {0, 1}) {
+    Tensor target = arange(5);
+    bool refused = false;
+    try {
+      const FailingAllocations failure(failing, failing);
+      target = seven_axes;
+    } catch (const Error& error) {
+      refused = error.code() == ErrorCode::OutOfMemory;
+    }
+    EXPECT_TRUE(refused);
+    EXPECT_EQ(target.to_vector<int>(), (std::vector{0, 1, 2, 3, 4}));
+  }
+}
+
 TEST(Allocator, IsKeptAliveByItsTensors) {
   auto allocator = std::make_shared<OwnAllocator>();
   const std::weak_ptr<OwnAllocator> watcher = allocator;

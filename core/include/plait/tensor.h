@@ -39,6 +39,16 @@ class PLAIT_API Tensor {
  public:
   /// Not `defined()`, as is one that was moved from: every other member throws.
   Tensor() noexcept = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  /// All or nothing, though copying more than six axes can run out of memory.
+  Tensor& operator=(const Tensor& other) {
+    Tensor copy = other;
+    *this = std::move(copy);
+    return *this;
+  }
+  Tensor& operator=(Tensor&&) noexcept = default;
+  ~Tensor() = default;
 
   // Queries
 
