@@ -33,6 +33,12 @@ if(NOT hwy_FOUND OR NOT nlohmann_json_FOUND)
     "  conda install -c conda-forge libhwy nlohmann_json")
 endif()
 
+# A source belongs to the target of its folder, so adding one touches no list.
+function(plait_glob variable)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
 include(cuda/toolkit.cmake)
 
 # For every target of the project's own, and none of its users'.

@@ -1,35 +1,14 @@
 if(plait_cuda_mode STREQUAL none)
-  target_sources(plait PRIVATE unavailable.cpp)
+  target_sources(plait PRIVATE runtime/unavailable.cpp)
   return()
 endif()
 
-plait_add_cuda_objects(plait_cuda
-  backend.cpp
-  context_stack.cpp
-  device_allocator.cpp
-  fence.cpp
-  kernels/selection.cpp
-  nn/backend.cpp
-  nn/cublas.cpp
-  pinned_allocator.cpp
-  runtime.cpp
-  stream.cpp
-  stream_use.cpp
-  transfer.cpp
-)
+plait_glob(sources *.cpp)
+list(REMOVE_ITEM sources runtime/unavailable.cpp)
+plait_add_cuda_objects(plait_cuda ${sources})
 # Apart, so that the simulator's race checker can compile them a second time.
-plait_add_cuda_objects(plait_cuda_kernels
-  kernels/fill.cu
-  kernels/interleave.cu
-  kernels/quantize.cu
-  kernels/ranges.cu
-  kernels/rows.cu
-  kernels/strided.cu
-  kernels/transpose.cu
-  nn/attention.cu
-  nn/linear.cu
-  nn/row_ops.cu
-)
+plait_glob(kernels *.cu)
+plait_add_cuda_objects(plait_cuda_kernels ${kernels})
 target_sources(plait PRIVATE $<TARGET_OBJECTS:plait_cuda> $<TARGET_OBJECTS:plait_cuda_kernels>)
 set_target_properties(plait PROPERTIES LINKER_LANGUAGE CXX)
 

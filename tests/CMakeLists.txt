@@ -1,37 +1,8 @@
 find_package(GTest REQUIRED)
 
 # The suite is a set of objects, so that it can be linked to the library or to a simulated GPU.
-add_library(plait_suite OBJECT
-  support/device_test.cpp
-  support/fault_operations.cpp
-  support/fault_sweep.cpp
-  support/heap_counter.cpp
-  support/nn_reference.cpp
-  support/quantize_reference.cpp
-  support/reference.cpp
-  support/view_check.cpp
-  api/runtime_api_test.cpp
-  api/tensor_api_test.cpp
-  core/borrow_test.cpp
-  core/convert_test.cpp
-  core/copy_test.cpp
-  core/io/npy_test.cpp
-  core/io/safetensors_test.cpp
-  core/io/shards_test.cpp
-  core/interop/adapter_test.cpp
-  core/interop/dlpack_test.cpp
-  core/memory_test.cpp
-  core/overlap_test.cpp
-  core/pytorch_layout_test.cpp
-  core/quantize_test.cpp
-  core/sparse_test.cpp
-  core/tensor_test.cpp
-  core/view_test.cpp
-  core/vocabulary_test.cpp
-  cuda/availability_test.cpp
-  nn/cases.cpp
-  nn/ops_test.cpp
-)
+plait_glob(sources support/*.cpp api/*.cpp core/*.cpp)
+add_library(plait_suite OBJECT ${sources} cuda/runtime/availability_test.cpp)
 
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 set(manual ${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp)
@@ -44,10 +15,12 @@ set_source_files_properties(${manual} PROPERTIES
   COMPILE_OPTIONS "-Wno-unused-variable;-Wno-unused-but-set-variable;-Wno-unknown-pragmas")
 
 if(NOT BUILD_SHARED_LIBS)  # these reach into the library
-  target_sources(plait_suite PRIVATE cpu/kernel_test.cpp cpu/thread_pool_test.cpp)
+  plait_glob(sources cpu/*.cpp)
+  target_sources(plait_suite PRIVATE ${sources})
 endif()
 if(PLAIT_BUILD_TOOLS)
-  target_sources(plait_suite PRIVATE nn/models_test.cpp nn/tiny_models.cpp)
+  plait_glob(sources tools/examples/*.cpp)
+  target_sources(plait_suite PRIVATE ${sources})
   target_link_libraries(plait_suite PUBLIC plait_models)
 endif()
 target_compile_features(plait_suite PUBLIC cxx_std_20)
@@ -72,7 +45,8 @@ endforeach()
 add_executable(plait_tests)
 target_link_libraries(plait_tests PRIVATE plait_suite plait::plait)
 if(PLAIT_BUILD_TOOLS)  # these run the built command, so they stay out of the simulated suite
-  add_library(plait_cli_suite OBJECT tools/command_test.cpp tools/convert_test.cpp)
+  plait_glob(sources tools/cli/*.cpp)
+  add_library(plait_cli_suite OBJECT ${sources})
   target_include_directories(plait_cli_suite PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(plait_cli_suite PRIVATE GTest::gtest plait::plait)
   set(command $<TARGET_FILE:plait_cli>)

@@ -156,7 +156,7 @@ void run_attention(const AttentionPlan& plan, const Context& context) {
   const bool few = plan.queries <= kFewQueries;
   const std::int64_t per_head = few ? plan.queries : ceil_div(plan.queries, kPanelRows);
   const std::int64_t pieces = plan.batch * plan.heads * per_head;
-  // Counting a short cache as a full block keeps the team, and so the memory, the same at each
+  // Counting a short cache as a full block keeps the threads, and so the memory, the same at each
   // step.
   const double work = static_cast<double>(plan.batch * plan.heads * plan.queries) *
                       std::max(plan.keys, kBlockKeys) * (plan.key_size + plan.value_size);

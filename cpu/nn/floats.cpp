@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cpu/simd/kernels.h"
+#include "cpu/copy/kernels.h"
 
 namespace plait::cpu {
 namespace {
@@ -95,10 +95,10 @@ void unpack_panel(float* rows, std::int64_t pitch, const float* panel, std::int6
 
 Workers::Workers(const Context& context, double work, std::int64_t pieces, std::int64_t floats_each,
                  std::int64_t floats_shared)
-    : team_(context, std::min(pieces, static_cast<std::int64_t>(std::min<double>(
-                                          work / kWorkPerThread, Team::kMaxSize)))),
+    : threads_(context, std::min(pieces, static_cast<std::int64_t>(std::min<double>(
+                                             work / kWorkPerThread, Parallel::kMaxSize)))),
       each_(round_up(floats_each, kLineFloats)),
-      scratch_((each_ * team_.size() + floats_shared) * std::int64_t{sizeof(float)} +
+      scratch_((each_ * threads_.size() + floats_shared) * std::int64_t{sizeof(float)} +
                kTransposeSpill) {}
 
 }  // namespace plait::cpu

@@ -6,11 +6,11 @@
 
 #include <cstdint>
 
-#include "core/src/float_environment.h"
+#include "core/src/base/float_environment.h"
+#include "core/src/base/rounding.h"
 #include "cpu/nn/kernels.h"
-#include "cpu/parallel.h"
-#include "cpu/rounding.h"
-#include "cpu/scratch.h"
+#include "cpu/runtime/parallel.h"
+#include "cpu/runtime/scratch.h"
 
 namespace plait::cpu {
 
@@ -50,15 +50,16 @@ class Workers {
   Workers(const Context& context, double work, std::int64_t pieces, std::int64_t floats_each,
           std::int64_t floats_shared = 0);
 
-  int size() const { return team_.size(); }
+  int size() const { return threads_.size(); }
   float* shared() const { return own(size()); }
 
-  /// As `Team::for_each`, but calls `body(floats, begin, end)` in the default float environment.
+  /// As `Parallel::for_each`, but calls `body(floats, begin, end)` in the default float
+  /// environment.
   template <class Body>
   void for_each(std::int64_t count, std::int64_t grain, const Body& body) const {
-    team_.for_each(count, grain, [&](int member, std::int64_t begin, std::int64_t end) {
+    threads_.for_each(count, grain, [&](int thread, std::int64_t begin, std::int64_t end) {
       const detail::DefaultFloatEnvironment environment;
-      call(body, own(member), begin, end);
+      call(body, own(thread), begin, end);
     });
   }
 
@@ -69,11 +70,11 @@ class Workers {
     body(floats, begin, end);
   }
 
-  float* own(int member) const {
-    return reinterpret_cast<float*>(scratch_.data()) + member * each_;
+  float* own(int thread) const {
+    return reinterpret_cast<float*>(scratch_.data()) + thread * each_;
   }
 
-  Team team_;
+  Parallel threads_;
   std::int64_t each_;
   Scratch scratch_;
 };

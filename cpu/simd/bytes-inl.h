@@ -11,7 +11,7 @@
 
 #include <cstring>
 
-#include "cpu/simd/kernels.h"
+#include "cpu/copy/kernels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

@@ -3,8 +3,8 @@
 
 #include <cfloat>
 
-#include "cuda/kernels/launch.cuh"
-#include "cuda/nn/floats.cuh"
+#include "cuda/device/floats.cuh"
+#include "cuda/device/launch.cuh"
 #include "cuda/nn/kernels.h"
 
 namespace plait::detail::gpu {

@@ -1,9 +1,9 @@
 #include "cuda/nn/backend.h"
 
-#include "cuda/nn/cublas.h"
+#include "cuda/matmul/cublas.h"
 #include "cuda/nn/kernels.h"
-#include "cuda/runtime.h"
-#include "cuda/stream_use.h"
+#include "cuda/runtime/runtime.h"
+#include "cuda/runtime/stream_use.h"
 
 namespace plait::detail::gpu {
 namespace {

@@ -1,7 +1,7 @@
 // The operations that work on one row at a time.
 
-#include "cuda/kernels/launch.cuh"
-#include "cuda/nn/floats.cuh"
+#include "cuda/device/floats.cuh"
+#include "cuda/device/launch.cuh"
 #include "cuda/nn/kernels.h"
 
 namespace plait::detail::gpu {
@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kMostThreads = 512;
 // Elements for each thread, where a row has enough: its address is then found once for several.
-constexpr int kTurns = 4;
+constexpr int kItemsPerThread = 4;
 
 __device__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
@@ -46,8 +46,8 @@ __global__ void __launch_bounds__(kMostThreads)
     const Row out = plan.rows.row(0, item / per_row);
     const Row a = plan.rows.row(1, item / per_row);
     const Row b = plan.rows.row(2, item / per_row);
-    std::int64_t i = item % per_row * blockDim.x * kTurns + threadIdx.x;
-    for (int turn = 0; turn < kTurns && i < length; ++turn, i += blockDim.x) {
+    std::int64_t i = item % per_row * blockDim.x * kItemsPerThread + threadIdx.x;
+    for (int turn = 0; turn < kItemsPerThread && i < length; ++turn, i += blockDim.x) {
       if (plan.op == RowOp::Add) {
         write(out, i, read(a, i) + read(b, i));
       } else if (plan.op == RowOp::Mul) {
@@ -137,7 +137,7 @@ __global__ void __launch_bounds__(kMostThreads)
 
 /// Whole warps.
 unsigned threads_for(std::int64_t length) {
-  const std::int64_t warps = pieces_in(length, kWarpLanes * kTurns);
+  const std::int64_t warps = pieces_in(length, kWarpLanes * kItemsPerThread);
   return static_cast<unsigned>(
       std::clamp<std::int64_t>(warps * kWarpLanes, kWarpLanes, kMostThreads));
 }
@@ -149,7 +149,7 @@ cudaError_t launch_rows(const RowPlan& plan, cudaStream_t stream) {
   const std::int64_t length = rotates ? plan.length / 2 : plan.length;
   const unsigned threads = threads_for(length);
   if (rotates || plan.op <= RowOp::Embedding) {
-    const std::int64_t per_row = pieces_in(length, threads * kTurns);
+    const std::int64_t per_row = pieces_in(length, threads * kItemsPerThread);
     return launch(element_kernel, blocks_for(plan.rows.count * per_row), threads, stream, plan,
                   length, per_row);
   }

@@ -1,7 +1,8 @@
 # Tests that need CUDA's headers. They run on a GPU and in the simulator, and skip with neither.
-plait_add_cuda_objects(plait_cuda_suite allocator_test.cpp fast_cast_test.cpp stream_test.cpp)
+plait_add_cuda_objects(plait_cuda_suite copy/fast_cast_test.cpp memory/allocator_test.cpp
+  runtime/stream_test.cpp)
 if(NOT BUILD_SHARED_LIBS) # it reaches into the library
-  target_sources(plait_cuda_suite PRIVATE kernel_test.cpp nn_test.cpp)
+  target_sources(plait_cuda_suite PRIVATE copy/kernel_test.cpp matmul/linear_test.cpp)
 endif()
 target_link_libraries(plait_cuda_suite PRIVATE GTest::gtest)
 target_compile_options(plait_cuda_suite PRIVATE -O0)

@@ -5,7 +5,7 @@
 
 #include <stdexcept>
 
-#include "cuda/kernels/launch.cuh"
+#include "cuda/device/launch.cuh"
 #include "tests/cuda/test_kernels.h"
 
 namespace plait::test {

@@ -6,7 +6,7 @@
 
 #include <cstdlib>
 
-#include "core/src/poison.h"
+#include "core/src/memory/poison.h"
 #include "tests/cuda/cuda_test.h"
 #include "tests/cuda_sim/simulator.h"
 #include "tests/support/expect_error.h"

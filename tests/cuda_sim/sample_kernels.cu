@@ -1,5 +1,5 @@
-#include "cuda/kernels/launch.cuh"
-#include "cuda/kernels/pack.cuh"
+#include "cuda/device/launch.cuh"
+#include "cuda/device/pack.cuh"
 #include "tests/cuda_sim/sample_kernels.h"
 
 namespace cuda_sim::samples {

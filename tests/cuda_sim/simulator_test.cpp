@@ -7,7 +7,7 @@
 #include <numeric>
 #include <vector>
 
-#include "core/src/poison.h"
+#include "core/src/memory/poison.h"
 #include "tests/cuda_sim/sample_kernels.h"
 
 namespace cuda_sim {

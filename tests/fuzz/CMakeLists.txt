@@ -13,7 +13,8 @@ if(PLAIT_BUILD_FUZZ)
     target_compile_options(${target} PRIVATE -fno-sanitize=fuzzer-no-link)
   endforeach()
   # No target reaches these, and instrumenting them takes as long as all the rest.
-  file(GLOB unreached ${PROJECT_SOURCE_DIR}/cpu/nn/*.cpp ${PROJECT_SOURCE_DIR}/cpu/simd/quantize*.cpp)
+  file(GLOB unreached ${PROJECT_SOURCE_DIR}/cpu/nn/*.cpp ${PROJECT_SOURCE_DIR}/cpu/matmul/*.cpp
+    ${PROJECT_SOURCE_DIR}/cpu/quant/*.cpp)
   set_property(SOURCE ${unreached} TARGET_DIRECTORY plait_host APPEND
     PROPERTY COMPILE_OPTIONS -fno-sanitize=all -O0)
 else()

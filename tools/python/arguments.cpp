@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <string>
 
-#include "core/src/message.h"
+#include "core/src/base/message.h"
 
 namespace plait::python {
 namespace {

@@ -3,8 +3,8 @@
 #include <nanobind/stl/pair.h>
 #include <plait/interop/dlpack.h>
 
+#include "core/src/base/message.h"
 #include "core/src/interop/dlpack_abi.h"
-#include "core/src/message.h"
 #include "tools/python/binding.h"
 #include "tools/python/errors.h"
 

@@ -10,8 +10,8 @@
 
 #include <algorithm>
 
+#include "core/src/base/message.h"
 #include "core/src/io/other_endings.h"
-#include "core/src/message.h"
 #include "tools/python/binding.h"
 
 namespace plait::python {

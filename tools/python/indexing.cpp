@@ -1,6 +1,6 @@
 // NumPy's basic indexing: integers, slices, None and `...`. Every result is a view.
 
-#include "core/src/message.h"
+#include "core/src/base/message.h"
 #include "tools/python/binding.h"
 #include "tools/python/errors.h"
 

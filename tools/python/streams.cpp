@@ -2,7 +2,7 @@
 
 #include <plait/cu.h>
 
-#include "core/src/message.h"
+#include "core/src/base/message.h"
 #include "tools/python/binding.h"
 
 namespace plait::python {

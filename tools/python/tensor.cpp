@@ -4,7 +4,7 @@
 #include <plait/describe.h>
 #include <plait/overlap.h>
 
-#include "core/src/message.h"
+#include "core/src/base/message.h"
 #include "tools/python/binding.h"
 
 namespace plait::python {

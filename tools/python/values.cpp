@@ -6,7 +6,7 @@
 #include <bit>
 #include <vector>
 
-#include "core/src/message.h"
+#include "core/src/base/message.h"
 #include "tools/python/binding.h"
 #include "tools/python/errors.h"
 

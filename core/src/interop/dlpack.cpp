@@ -5,12 +5,12 @@
 #include <memory>
 #include <span>
 
-#include "core/src/backend.h"
-#include "core/src/extents.h"
+#include "core/src/backend/backend.h"
+#include "core/src/base/message.h"
 #include "core/src/interop/dlpack_abi.h"
-#include "core/src/make_tensor.h"
-#include "core/src/message.h"
-#include "core/src/tensor_access.h"
+#include "core/src/tensor/extents.h"
+#include "core/src/tensor/make_tensor.h"
+#include "core/src/tensor/tensor_access.h"
 
 namespace plait {
 namespace {

@@ -1,9 +1,9 @@
 #include <plait/detail/matrix_layout.h>
 #include <plait/overlap.h>
 
-#include "core/src/extents.h"
-#include "core/src/message.h"
-#include "core/src/tensor_access.h"
+#include "core/src/base/message.h"
+#include "core/src/tensor/extents.h"
+#include "core/src/tensor/tensor_access.h"
 
 namespace plait::detail {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <plait/geometry.h>
 
-#include "core/src/extents.h"
-#include "core/src/message.h"
+#include "core/src/base/message.h"
+#include "core/src/tensor/extents.h"
 
 namespace plait::detail {
 

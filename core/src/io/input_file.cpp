@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "core/src/tensor_access.h"
+#include "core/src/tensor/tensor_access.h"
 
 namespace plait::detail {
 namespace {

@@ -11,8 +11,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/src/base/message.h"
 #include "core/src/io/posix_file.h"
-#include "core/src/message.h"
 
 namespace plait::detail {
 

@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "core/src/tensor_access.h"
+#include "core/src/tensor/tensor_access.h"
 
 namespace plait::detail {
 namespace {

@@ -10,7 +10,7 @@
 #include <system_error>
 #include <utility>
 
-#include "core/src/message.h"
+#include "core/src/base/message.h"
 
 namespace plait::detail {
 

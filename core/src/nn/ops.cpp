@@ -7,10 +7,10 @@
 #include <cmath>
 #include <limits>
 
-#include "core/src/backend.h"
-#include "core/src/make_tensor.h"
-#include "core/src/nn/call.h"
-#include "core/src/tensor_access.h"
+#include "core/src/backend/backend.h"
+#include "core/src/ops/call.h"
+#include "core/src/tensor/make_tensor.h"
+#include "core/src/tensor/tensor_access.h"
 
 namespace plait::nn {
 namespace {

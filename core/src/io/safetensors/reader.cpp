@@ -1,0 +1,260 @@
+#include <plait/io/safetensors.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <tuple>
+
+#include "core/src/io/input_file.h"
+#include "core/src/io/safetensors/format.h"
+
+namespace plait::detail {
+namespace {
+
+constexpr std::string_view kJsonSpace = " \t\r\n";
+
+/// The format has no signature, but a length ends in zero bytes and a header starts with a brace.
+bool is_safetensors(std::string_view start) {
+  if (start.size() < kLengthBytes) return false;
+  const std::string_view json = start.substr(kLengthBytes);
+  if (json.starts_with("{\"")) return true;
+  const std::size_t first = json.find_first_not_of(kJsonSpace);
+  return start.substr(4, 4) == std::string_view("\0\0\0\0", 4) &&
+         (first == std::string_view::npos || json[first] == '{');
+}
+
+bool is_json_object(std::string_view start) {
+  if (start.starts_with("\xef\xbb\xbf")) start.remove_prefix(3);
+  const std::size_t first = start.find_first_not_of(kJsonSpace);
+  return first != std::string_view::npos && start[first] == '{' &&
+         start.find('\0') == std::string_view::npos;
+}
+
+std::string sniff(const InputFile& file) { return file.text(0, 256); }
+
+void check_json_size(const InputFile& file, std::uint64_t size) {
+  if (size > kMaxHeaderBytes) file.refuse(ErrorCode::Unsupported, too_many_bytes(size));
+}
+
+/// The tensors must cover the rest of the file exactly, as the format demands.
+void check_placement(const InputFile& file, std::vector<PlacedEntry>& tensors, std::int64_t start) {
+  std::sort(tensors.begin(), tensors.end(), [](const PlacedEntry& a, const PlacedEntry& b) {
+    return std::tie(a.offset, a.entry.nbytes) < std::tie(b.offset, b.entry.nbytes);
+  });
+  std::int64_t end = 0;
+  for (const auto& [entry, offset] : tensors) {
+    const std::string fault = find_fault(entry);
+    if (!fault.empty()) file.damaged("tensor ", quote(entry.name), " ", fault);
+    if (offset != end) {
+      file.damaged("tensor ", quote(entry.name), " starts at ", offset, " instead of ", end,
+                   offset < end ? ", overlapping another" : ", leaving a gap");
+    }
+    end += entry.nbytes;
+  }
+  file.check_reaches(static_cast<std::uint64_t>(start) + end);
+  if (file.size() > start + end) {
+    file.damaged(file.size() - start - end, " bytes follow its last tensor");
+  }
+}
+
+/// The tensors come in order of name, with offsets from the start of the file.
+Header read_header(const InputFile& file, std::string_view expected) {
+  const std::string first_bytes = sniff(file);
+  if (!is_safetensors(first_bytes)) refuse_format(file, expected);
+  std::uint64_t length = 0;
+  std::memcpy(&length, first_bytes.data(), kLengthBytes);
+  check_json_size(file, length);
+  const auto start = static_cast<std::int64_t>(kLengthBytes + length);
+  file.check_reaches(start);
+
+  Header header = parse_header(file, file.text(kLengthBytes, start - kLengthBytes));
+  std::vector<PlacedEntry>& tensors = header.tensors;
+  check_placement(file, tensors, start);
+  std::sort(tensors.begin(), tensors.end(),
+            [](const auto& a, const auto& b) { return a.entry.name < b.entry.name; });
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const std::string& name = tensors[i].entry.name;
+    if (i > 0 && name == tensors[i - 1].entry.name)
+      file.damaged("it lists ", quote(name), " twice");
+    tensors[i].offset += start;
+  }
+  return header;
+}
+
+using NamesByShard = std::map<std::string, std::vector<std::string_view>>;
+
+/// Each list is in order of name. "a" and "./a" are one shard.
+NamesByShard group_by_shard(const InputFile& file, IndexContents& index) {
+  auto& listed = index.weight_map;
+  std::sort(listed.begin(), listed.end());
+  listed.erase(std::unique(listed.begin(), listed.end()), listed.end());
+  NamesByShard shards;
+  std::map<std::string_view, std::vector<std::string_view>*> by_spelling;
+  for (std::size_t i = 0; i < listed.size(); ++i) {
+    const auto& [name, shard] = listed[i];
+    if (i > 0 && name == listed[i - 1].first) file.damaged("it gives ", quote(name), " two shards");
+    auto*& names = by_spelling[shard];
+    if (names == nullptr) {
+      if (!is_shard_path(shard)) {
+        file.refuse(ErrorCode::Parse, "names the shard ", quote(shard),
+                    ", which is not a file in its folder; give a relative path without ..");
+      }
+      names = &shards[std::filesystem::path(shard).lexically_normal()];
+    }
+    names->push_back(name);
+  }
+  return shards;
+}
+
+}  // namespace
+}  // namespace plait::detail
+
+namespace plait::io {
+
+using detail::InputFile;
+using detail::PlacedEntry;
+using detail::quote;
+
+struct SafetensorsFile::State {
+  explicit State(const std::filesystem::path& path) : file(path) {
+    if (detail::is_json_object(detail::sniff(file))) {
+      open_shards();
+      return;
+    }
+    detail::Header header = detail::read_header(file, "a safetensors file or index");
+    metadata = std::move(header.metadata);
+    adopt(header.tensors);
+  }
+
+  void check_count(std::size_t count) const {
+    if (count > detail::kMaxTensors)
+      file.refuse(ErrorCode::Unsupported, detail::too_many_entries());
+  }
+
+  void adopt(std::vector<PlacedEntry>& tensors) {
+    check_count(tensors.size());
+    entries.reserve(tensors.size());
+    offsets.reserve(tensors.size());
+    for (PlacedEntry& tensor : tensors) {
+      entries.push_back(std::move(tensor.entry));
+      offsets.push_back(tensor.offset);
+    }
+  }
+
+  void open_shards() {
+    detail::check_json_size(file, file.size());
+    detail::IndexContents contents = detail::parse_index(file, file.text(0, file.size()));
+    index = {.metadata = std::move(contents.metadata)};
+
+    std::vector<PlacedEntry> tensors;
+    std::vector<PlacedEntry> unlisted;
+    tensors.reserve(contents.weight_map.size());
+    for (const auto& [shard, names] : detail::group_by_shard(file, contents)) {
+      detail::Header header = open_shard(shard);
+      auto next = names.begin();
+      for (PlacedEntry& tensor : header.tensors) {
+        tensor.entry.shard = shard_files.size() - 1;
+        const bool listed = next != names.end() && *next == tensor.entry.name;
+        (listed ? tensors : unlisted).push_back(std::move(tensor));
+        if (listed) ++next;
+      }
+      if (next != names.end()) {
+        file.refuse(ErrorCode::Parse, "places ", quote(*next), " in ", quote(shard),
+                    ", which lacks it; fetch the index and its shards from one revision");
+      }
+      check_count(tensors.size() + unlisted.size());
+    }
+    contents = {};  // makes room for the sort
+    // Other loaders see what the index leaves out, so it is kept, unless a listed one has its name.
+    std::move(unlisted.begin(), unlisted.end(), std::back_inserter(tensors));
+    std::stable_sort(tensors.begin(), tensors.end(),
+                     [](const auto& a, const auto& b) { return a.entry.name < b.entry.name; });
+    const auto same = [](const auto& a, const auto& b) { return a.entry.name == b.entry.name; };
+    tensors.erase(std::unique(tensors.begin(), tensors.end(), same), tensors.end());
+    adopt(tensors);
+  }
+
+  detail::Header open_shard(std::string_view name) {
+    // Beside the index as it was named: in a cache, the index is a link into a folder of blobs.
+    detail::Header header = detail::read_header(
+        shard_files.emplace_back(file.path().parent_path() / name), "a safetensors file");
+    metadata.insert(header.metadata.begin(), header.metadata.end());
+    index->shards.push_back({name, std::move(header.metadata)});
+    return header;
+  }
+
+  struct Place {
+    const SafetensorsEntry& entry;
+    const InputFile& file;
+    std::int64_t offset;
+  };
+
+  Place locate(std::string_view name) const {
+    const SafetensorsEntry* entry = detail::find_entry(entries, name);
+    if (entry == nullptr) {
+      file.refuse(ErrorCode::InvalidArgument, "has no tensor ", quote(name), " among its ",
+                  entries.size(), "; entries() and `plait inspect` list them");
+    }
+    return {*entry, index ? shard_files[entry->shard] : file, offsets[entry - entries.data()]};
+  }
+
+  InputFile file;
+  std::deque<InputFile> shard_files;
+  std::vector<SafetensorsEntry> entries;
+  std::vector<std::int64_t> offsets;
+  Metadata metadata;
+  std::optional<SafetensorsIndex> index;
+};
+
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) try
+    : state_(std::make_shared<State>(path)) {
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("load");
+}
+
+const std::vector<SafetensorsEntry>& SafetensorsFile::entries() const& { return state_->entries; }
+
+const SafetensorsEntry* SafetensorsFile::find(std::string_view name) const {
+  return detail::find_entry(state_->entries, name);
+}
+
+const Metadata& SafetensorsFile::metadata() const& { return state_->metadata; }
+
+const std::optional<SafetensorsIndex>& SafetensorsFile::index() const& { return state_->index; }
+
+Tensor SafetensorsFile::tensor(std::string_view name) const try {
+  const auto [entry, file, offset] = state_->locate(name);
+  if (!entry.scalar_type()) {
+    file.refuse(ErrorCode::Unsupported, "holds ", quote(name), " as ", quote(entry.dtype),
+                ", which plait has no dtype for; SafetensorsFile::bytes gives its data");
+  }
+  return file.tensor(offset, entry.storage_spec());
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("load");
+}
+
+Tensor SafetensorsFile::bytes(std::string_view name) const try {
+  const auto [entry, file, offset] = state_->locate(name);
+  return file.tensor(offset, {kUInt8, {entry.nbytes}});
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("load");
+}
+
+void SafetensorsFile::read(std::string_view name, std::int64_t first, const Tensor& part) const {
+  const auto [entry, file, offset] = state_->locate(name);
+  void* out = detail::check_part(entry.storage_spec(), first, part);
+  file.read(offset + first * part.element_size(), out, static_cast<std::int64_t>(part.nbytes()));
+}
+
+TensorMap load_safetensors(const std::filesystem::path& path) try {
+  const SafetensorsFile file(path);
+  TensorMap tensors;
+  for (const SafetensorsEntry& entry : file.entries()) {
+    tensors.emplace_hint(tensors.end(), entry.name, file.tensor(entry.name));
+  }
+  return tensors;
+} catch (const std::bad_alloc&) {
+  detail::throw_heap_exhausted("load");
+}
+
+}  // namespace plait::io

@@ -1,0 +1,114 @@
+#include "core/src/memory/host_block_cache.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "core/src/base/message.h"
+#include "core/src/memory/poison.h"
+#include "core/src/memory/storage.h"
+
+namespace plait::detail {
+namespace {
+
+constexpr std::size_t kUnit = kStorageAlignment;
+constexpr std::size_t kLargestBlock = std::size_t{1} << 60;
+
+/// Where an idle block points to the next. The leak checker follows no poisoned pointer, so this
+/// one is left readable, and lies away from the first element, where stale pointers mostly point.
+void* link_of(void* block) { return static_cast<std::byte*>(block) + kUnit - sizeof(void*); }
+
+// Classes count units as a float with three mantissa bits does: 1, 2, .. 16, 18, .. 32, 36, ..
+int size_class_of(std::size_t bytes, std::size_t alignment) {
+  const std::size_t last_unit = ((std::max<std::size_t>(bytes, 1) - 1) | (alignment - 1)) / kUnit;
+  const int shift = std::max(static_cast<int>(std::bit_width(last_unit)), 4) - 4;
+  return 8 * shift + static_cast<int>(last_unit >> shift);
+}
+
+std::size_t size_of_class(int size_class) {
+  const int shift = std::max(size_class / 8, 1) - 1;
+  return (static_cast<std::size_t>(size_class - 8 * shift + 1) << shift) * kUnit;
+}
+
+}  // namespace
+
+void* HostBlockCache::allocate(std::size_t bytes, std::size_t alignment, const Stream& /*stream*/) {
+  if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
+    fail(ErrorCode::InvalidArgument, "allocate", "the alignment must be a power of two up to ",
+         kMaxAlignment, ", not ", alignment);
+  }
+  const std::lock_guard lock(mutex_);
+  if (bytes > kLargestBlock) ledger_.throw_out_of_memory(memory_, bytes);
+  const int size_class = size_class_of(bytes, alignment);
+  const std::size_t size = size_of_class(size_class);
+  void* block = idle_[size_class] != nullptr ? pop(size_class) : reserve(size, bytes);
+  ledger_.allocated(size);
+  poison(block, size);
+  unpoison(block, bytes);
+  return block;
+}
+
+void HostBlockCache::deallocate(void* block, std::size_t bytes, std::size_t alignment,
+                                const Stream& /*stream*/) noexcept {
+  const int size_class = size_class_of(bytes, alignment);
+  const std::size_t size = size_of_class(size_class);
+  const std::lock_guard lock(mutex_);
+  ledger_.freed(size);
+  if (ledger_.over_a_limit()) [[unlikely]] {
+    // The block just freed is the likeliest to be wanted again, so the others go first.
+    if (size <= ledger_.cache_limit) shrink_to_limits();
+    if (ledger_.over_a_limit()) {
+      unpoison(block, size);
+      release(block, size);
+      ledger_.released(size);
+      return;
+    }
+  }
+  poison(block, size);
+  unpoison(link_of(block), sizeof(void*));
+  std::memcpy(link_of(block), &idle_[size_class], sizeof(void*));
+  idle_[size_class] = block;
+}
+
+void* HostBlockCache::reserve(std::size_t size, std::size_t requested) {
+  // A block is aligned as far as its size allows, so it suits any request of its class.
+  const std::size_t alignment = std::min(size & (0 - size), kMaxAlignment);
+  evict_while([&] { return !ledger_.may_reserve(size); });
+  if (!ledger_.may_reserve(size)) ledger_.throw_out_of_memory(memory_, requested);
+  void* block = acquire(size, alignment);
+  if (block == nullptr) {
+    evict_while([] { return true; });
+    block = acquire(size, alignment);
+  }
+  if (block == nullptr) ledger_.throw_out_of_memory(memory_, requested);
+  ledger_.reserved(size);
+  return block;
+}
+
+void* HostBlockCache::pop(int size_class) noexcept {
+  void* block = idle_[size_class];
+  unpoison(block, size_of_class(size_class));
+  std::memcpy(&idle_[size_class], link_of(block), sizeof(void*));
+  return block;
+}
+
+template <class Predicate>
+void HostBlockCache::evict_while(Predicate needed) noexcept {
+  for (int size_class = kSizeClasses - 1; size_class >= 0 && needed(); --size_class) {
+    while (idle_[size_class] != nullptr && needed()) {
+      release(pop(size_class), size_of_class(size_class));
+      ledger_.released(size_of_class(size_class));
+    }
+  }
+}
+
+void HostBlockCache::shrink_to_limits() noexcept {
+  evict_while([&] { return ledger_.over_a_limit(); });
+}
+
+void HostBlockCache::trim() {
+  const std::lock_guard lock(mutex_);
+  evict_while([] { return true; });
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <plait/allocator.h>
+
+#include <array>
+#include <cstddef>
+#include <mutex>
+
+#include "core/src/memory/memory_ledger.h"
+
+namespace plait::detail {
+
+/// A caching allocator of memory that the host can write; a subclass says where it comes from.
+///
+/// Sizes are rounded up to one of eight steps between powers of two, so at most an eighth is
+/// wasted. Each size has a list of idle blocks, linked through the blocks themselves, so that
+/// freeing never allocates. Blocks are not split or merged.
+class HostBlockCache : public LedgerAllocator {
+ public:
+  /// Alignments above this are refused.
+  static constexpr std::size_t kMaxAlignment = 4096;
+
+  void* allocate(std::size_t bytes, std::size_t alignment, const Stream& stream) override;
+  void deallocate(void* block, std::size_t bytes, std::size_t alignment,
+                  const Stream& stream) noexcept override;
+  void trim() override;
+
+  /// For `pthread_atfork`: a child must not inherit the lock from a thread that it does not have.
+  std::mutex& mutex() { return mutex_; }
+
+ protected:
+  /// `memory` names the kind in messages.
+  HostBlockCache(const char* memory, std::size_t cache_limit)
+      : LedgerAllocator(cache_limit), memory_(memory) {}
+
+  /// Returns null when the system has none. Both are called with the lock held.
+  virtual void* acquire(std::size_t bytes, std::size_t alignment) = 0;
+  virtual void release(void* block, std::size_t bytes) noexcept = 0;
+
+ private:
+  static constexpr int kSizeClasses = 8 * 56;
+
+  void shrink_to_limits() noexcept final;
+  void* reserve(std::size_t size, std::size_t requested);
+  void* pop(int size_class) noexcept;
+  /// Releases idle blocks, largest first, while `needed()`.
+  template <class Predicate>
+  void evict_while(Predicate needed) noexcept;
+
+  const char* memory_;
+  std::array<void*, kSizeClasses> idle_ = {};
+};
+
+}  // namespace plait::detail

@@ -1,0 +1,164 @@
+// Products of a few rows, for each way that a weight can lie, and those of many rows that cuBLAS
+// does not take.
+
+#include "cuda/device/floats.cuh"
+#include "cuda/device/launch.cuh"
+#include "cuda/nn/kernels.h"
+
+namespace plait::detail::gpu {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kWarps = kThreads / kWarpLanes;
+
+/// Whether the weight lies more like [N, K] than like [K, N].
+__host__ __device__ bool lies_by_rows(const LinearPlan& plan) {
+  return plan.outputs == 1 || std::abs(plan.weight.first.step) <= std::abs(plan.weight.pitch);
+}
+
+__device__ void finish(const LinearPlan& plan, const Row& out, std::int64_t column, float sum) {
+  write(out, column, plan.bias.data != nullptr ? sum + read(plan.bias, column) : sum);
+}
+
+/// For [N, K]: a warp for each output. Neighbouring warps take the same weights to other rows.
+__global__ void __launch_bounds__(kThreads) dots_kernel(const __grid_constant__ LinearPlan plan) {
+  const int lane = static_cast<int>(threadIdx.x % kWarpLanes);
+  for (std::int64_t item = std::int64_t{blockIdx.x} * kWarps + threadIdx.x / kWarpLanes;
+       item < plan.rows.count * plan.outputs; item += std::int64_t{gridDim.x} * kWarps) {
+    const std::int64_t row = item % plan.rows.count;
+    const std::int64_t column = item / plan.rows.count;
+    const float part =
+        dot(plan.weight.row(column), plan.rows.row(1, row), plan.inputs, lane, kWarpLanes);
+    const float sum = across_warp(part, Plus());
+    if (lane == 0) finish(plan, plan.rows.row(0, row), column, sum);
+  }
+}
+
+// The narrowest strip that reads whole sectors of 16-bit weights, so as to have many blocks.
+constexpr int kStrip = 16;
+constexpr int kSlices = kThreads / kStrip;
+
+/// For [K, N]: a block for each strip of outputs, whose threads take turns along K.
+__global__ void __launch_bounds__(kThreads) sums_kernel(const __grid_constant__ LinearPlan plan) {
+  __shared__ float parts[kSlices][kStrip];
+  const unsigned place = threadIdx.x % kStrip;
+  const unsigned slice = threadIdx.x / kStrip;
+  for (std::int64_t item = blockIdx.x; item < plan.rows.count * pieces_in(plan.outputs, kStrip);
+       item += gridDim.x) {
+    const std::int64_t row = item % plan.rows.count;
+    const std::int64_t column = item / plan.rows.count * kStrip + place;
+    const bool inside = column < plan.outputs;
+    parts[slice][place] = inside ? dot(plan.weight.row(column), plan.rows.row(1, row), plan.inputs,
+                                       static_cast<int>(slice), kSlices)
+                                 : 0;
+    __syncthreads();
+    if (slice == 0 && inside) {
+      float sum = 0;
+      for (const auto& part : parts) sum += part[place];
+      finish(plan, plan.rows.row(0, row), column, sum);
+    }
+    __syncthreads();
+  }
+}
+
+// A block computes a square tile of the output, and each thread a smaller square spread over it.
+constexpr int kTile = 64;
+constexpr int kTileDepth = 16;
+constexpr int kSide = 16;  // threads
+constexpr int kShare = kTile / kSide;
+static_assert(kSide * kSide == kThreads && kTileDepth == kSide);
+
+/// One element of padding keeps the writes along K in different banks.
+using Tile = float[kTileDepth][kTile + 1];
+
+__device__ void read_weights(Tile& tile, const LinearPlan& plan, std::int64_t first_column,
+                             std::int64_t first_k) {
+  // Neighbouring threads read neighbouring addresses.
+  const bool along_k = lies_by_rows(plan);
+#pragma unroll
+  for (unsigned i = threadIdx.x; i < kTile * kTileDepth; i += kThreads) {
+    const unsigned k = along_k ? i % kTileDepth : i / kTile;
+    const unsigned column = along_k ? i / kTileDepth : i % kTile;
+    const bool inside = first_column + column < plan.outputs && first_k + k < plan.inputs;
+    tile[k][column] = inside ? read(plan.weight.row(first_column + column), first_k + k) : 0;
+  }
+}
+
+__global__ void __launch_bounds__(kThreads) tiles_kernel(const __grid_constant__ LinearPlan plan) {
+  __shared__ Tile inputs;
+  __shared__ Tile weights;
+  const unsigned across = threadIdx.x % kSide;
+  const unsigned down = threadIdx.x / kSide;
+  const std::int64_t row_tiles = pieces_in(plan.rows.count, kTile);
+  for (std::int64_t item = blockIdx.x; item < row_tiles * pieces_in(plan.outputs, kTile);
+       item += gridDim.x) {
+    const std::int64_t first_row = item % row_tiles * kTile + down;
+    const std::int64_t first_column = item / row_tiles * kTile;
+    Row x[kShare];
+#pragma unroll
+    for (int i = 0; i < kShare; ++i) {
+      if (first_row + i * kSide < plan.rows.count) x[i] = plan.rows.row(1, first_row + i * kSide);
+    }
+    float sums[kShare][kShare] = {};
+    for (std::int64_t first_k = 0; first_k < plan.inputs; first_k += kTileDepth) {
+#pragma unroll
+      for (int i = 0; i < kShare; ++i) {
+        const bool inside = x[i].data != nullptr && first_k + across < plan.inputs;
+        inputs[across][down + i * kSide] = inside ? read(x[i], first_k + across) : 0;
+      }
+      read_weights(weights, plan, first_column, first_k);
+      __syncthreads();
+#pragma unroll
+      for (int k = 0; k < kTileDepth; ++k) {
+#pragma unroll
+        for (int i = 0; i < kShare; ++i) {
+#pragma unroll
+          for (int j = 0; j < kShare; ++j) {
+            sums[i][j] =
+                fmaf(inputs[k][down + i * kSide], weights[k][across + j * kSide], sums[i][j]);
+          }
+        }
+      }
+      __syncthreads();
+    }
+#pragma unroll
+    for (int i = 0; i < kShare; ++i) {
+      if (first_row + i * kSide >= plan.rows.count) continue;
+      const Row out = plan.rows.row(0, first_row + i * kSide);
+#pragma unroll
+      for (int j = 0; j < kShare; ++j) {
+        const std::int64_t column = first_column + across + j * kSide;
+        if (column < plan.outputs) finish(plan, out, column, sums[i][j]);
+      }
+    }
+  }
+}
+
+__global__ void __launch_bounds__(kThreads) bias_kernel(const __grid_constant__ LinearPlan plan) {
+  for (std::int64_t row = blockIdx.x; row < plan.rows.count; row += gridDim.x) {
+    const Row out = plan.rows.row(0, row);
+    for (std::int64_t i = threadIdx.x; i < plan.outputs; i += kThreads) finish(plan, out, i, 0);
+  }
+}
+
+}  // namespace
+
+cudaError_t launch_linear(const LinearPlan& plan, cudaStream_t stream) {
+  const std::int64_t rows = plan.rows.count;
+  if (rows > kFewRows) {
+    const std::int64_t tiles = pieces_in(rows, kTile) * pieces_in(plan.outputs, kTile);
+    return launch(tiles_kernel, blocks_for(tiles), kThreads, stream, plan);
+  }
+  if (lies_by_rows(plan)) {
+    return launch(dots_kernel, blocks_for(pieces_in(rows * plan.outputs, kWarps)), kThreads, stream,
+                  plan);
+  }
+  return launch(sums_kernel, blocks_for(rows * pieces_in(plan.outputs, kStrip)), kThreads, stream,
+                plan);
+}
+
+cudaError_t launch_bias(const LinearPlan& plan, cudaStream_t stream) {
+  return launch(bias_kernel, blocks_for(plan.rows.count), kThreads, stream, plan);
+}
+
+}  // namespace plait::detail::gpu

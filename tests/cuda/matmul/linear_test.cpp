@@ -1,0 +1,116 @@
+// What is particular to the inference operations on a GPU. Their results are checked in tests/nn.
+
+#include <cuda_runtime_api.h>
+
+#include <cmath>
+
+#include "cuda/matmul/cublas.h"
+#include "cuda/runtime/runtime.h"
+#include "tests/core/nn/cases.h"
+#include "tests/cuda/cuda_test.h"
+#include "tests/support/nn_reference.h"
+
+namespace plait::test {
+namespace {
+
+class CudaNn : public CudaTest {
+ protected:
+  static Tensor random(const Dims& sizes, ScalarType dtype, const Stream& stream, unsigned seed) {
+    return empty(sizes, on_gpu(dtype, stream))
+        .copy_(Array::random(sizes, seed).tensor().to(dtype), {.stream = stream});
+  }
+
+  /// Products that suit cuBLAS, with each factor lying each way.
+  static void check_products(CudaDevice device) {
+    const Stream stream = Stream::create(device);
+    for (const ScalarType dtype : {kFloat32, kFloat16, kBFloat16}) {
+      for (const int way : {0, 1, 2, 3}) {
+        const auto factor = [&](std::int64_t rows, bool transposed) {
+          const Tensor square = random({33, 33}, dtype, stream, static_cast<unsigned>(rows));
+          return (transposed ? square.transpose(0, 1) : square).narrow(0, 1, rows).narrow(1, 1, 21);
+        };
+        const Tensor x = factor(19, way % 2 == 1);
+        const Tensor weight = factor(30, way >= 2);
+        const Tensor bias = way == 1 ? Tensor() : random({30}, dtype, stream, 1);
+        const Tensor out =
+            full({19, 31}, NAN, on_gpu(way == 2 ? kFloat32 : dtype, stream)).narrow(1, 1, 30);
+        nn::linear(out, x, weight, bias, {.stream = stream});
+        stream.synchronize();
+        EXPECT_TRUE(is_close(
+            out, reference::linear(Array::of(x), Array::of(weight), Array::of(bias)), 1e-5))
+            << dtype << ", way " << way;
+      }
+    }
+  }
+};
+
+TEST_F(CudaNn, CublasTakesProductsOfManyRows) {
+  if (!detail::gpu::has_cublas()) GTEST_SKIP() << "libcublas is not on the library path";
+#ifdef PLAIT_CUDA_SIMULATOR
+  const std::int64_t before = cuda_sim::counters().cublas_products;
+  check_products(kGpu);
+  EXPECT_EQ(cuda_sim::counters().cublas_products - before, 12);
+#else
+  check_products(kGpu);
+#endif
+}
+
+TEST_F(CudaNn, ProductsRunOnAGpuThatIsNotCurrent) {
+  if (cu::device_count() < 2) GTEST_SKIP() << "it needs two GPUs";
+  check_products(kOtherGpu);
+}
+
+TEST_F(CudaNn, WorkGoesToTheStreamThatItIsGiven) {
+  const Context context = {.stream = Stream::create(kGpu)};
+  check_embedding(kGpu, context);
+  check_rope(kGpu, context);
+}
+
+TEST_F(CudaNn, InputsMayBeDroppedInFlight) {
+  const Stream stream = Stream::create(kGpu);
+  const Tensor out = zeros({16, 64}, on_gpu(kFloat32, stream));
+  Tensor x = ones({16, 64}, on_gpu(kFloat32));
+  Tensor weight = ones({64, 64}, on_gpu(kFloat32));
+  stream.wait(Stream());
+  nn::linear(out, x, weight, {}, {.stream = stream});
+  nn::add(out, out, x, {.stream = stream});
+  x = weight = {};
+  EXPECT_TRUE(is_all(zeros({16, 64}, on_gpu()), 0));
+  EXPECT_TRUE(is_all(zeros({64, 64}, on_gpu()), 0));
+  EXPECT_TRUE(is_all(out, 65, stream));
+}
+
+TEST_F(CudaNn, AForwardPassIsCapturedAndReplayedWithNewIds) {
+  const Stream stream = Stream::create(kGpu);
+  const Context context = {.stream = stream};
+  const Tensor table = random({8, 8}, kFloat32, stream, 1);
+  const Tensor ids = zeros({12}, on_gpu(kInt64, stream));
+  const Tensor x = zeros({1, 12, 8}, on_gpu(kFloat32, stream));
+  const Tensor y = zeros({1, 12, 8}, on_gpu(kFloat32, stream));
+
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t runnable = nullptr;
+  ASSERT_EQ(cudaStreamBeginCapture(stream.handle(), cudaStreamCaptureModeGlobal), cudaSuccess);
+  EXPECT_NO_THROW({
+    nn::embedding(x.select(0, 0), table, ids, context);
+    nn::linear(y, x, table, {}, context);
+    nn::attention(x, y, y, y, {.causal = true}, context);
+    nn::rms_norm(x, x, {}, 0.1, context);
+  });
+  ASSERT_EQ(cudaStreamEndCapture(stream.handle(), &graph), cudaSuccess);
+  ASSERT_EQ(cudaGraphInstantiate(&runnable, graph, 0), cudaSuccess);
+  const Array new_ids = {{1, 12}, {3, 1, 4, 1, 5, 7, 2, 6, 5, 3, 5, 0}};
+  ids.copy_(new_ids.tensor().select(0, 0), context);
+  EXPECT_EQ(cudaGraphLaunch(runnable, stream.handle()), cudaSuccess);
+  stream.synchronize();
+  cudaGraphExecDestroy(runnable);
+  cudaGraphDestroy(graph);
+
+  const Array states =
+      reference::linear(reference::embedding(Array::of(table), new_ids), Array::of(table));
+  const Array attended = reference::attention(states, states, states, {.causal = true});
+  EXPECT_TRUE(is_close(x, reference::rms_norm(attended, {}, 0.1), 1e-5));
+}
+
+}  // namespace
+}  // namespace plait::test

@@ -1,0 +1,112 @@
+// The models of tools/examples, from a folder to logits and embeddings.
+
+#include "tests/core/io/scratch_files.h"
+#include "tests/support/device_test.h"
+#include "tests/support/heap_counter.h"
+#include "tests/tools/examples/tiny_models.h"
+#include "tools/examples/decoder.h"
+#include "tools/examples/encoder.h"
+
+namespace plait::test {
+namespace {
+
+using examples::Decoder;
+
+std::vector<std::int64_t> some_ids(std::int64_t count) {
+  std::vector<std::int64_t> ids(count);
+  for (std::int64_t i = 0; i < count; ++i) ids[i] = (i * i + 7 * i + 3) % TinyModel::kVocabulary;
+  return ids;
+}
+
+class ModelFiles : protected ScratchFiles {
+ protected:
+  examples::ModelFolder saved(const TinyModel& model, Device device = Device::cpu()) const {
+    model.save(path(""));
+    return {path(""), device};
+  }
+
+  /// Feeds the tokens in pieces of these lengths.
+  void check_decoder(TinyModel model, Device device, const Dims& pieces) const {
+    std::int64_t total = 0;
+    for (const std::int64_t count : pieces) total += count;
+    const Tensor expected = model.forward(some_ids(total)).tensor();
+    const Tensor ids = from_values(some_ids(total), {.device = device});
+    Decoder decoder(saved(model, device), total);
+    std::int64_t fed = 0;
+    for (const std::int64_t count : pieces) {
+      const Tensor logits = decoder.feed(ids.narrow(0, fed, count));
+      fed += count;
+      EXPECT_TRUE(is_close(logits, Array::of(expected.select(0, fed - 1)), 5e-5)) << fed;
+    }
+  }
+};
+
+class NnModels : public DeviceTest, protected ModelFiles {};
+PLAIT_TEST_ON_EVERY_DEVICE(NnModels);
+
+TEST_P(NnModels, DecodersWithACacheMatchTheReferenceWithoutOne) {
+  for (const Architecture architecture : {Architecture::Gpt2, Architecture::Llama}) {
+    for (const ScalarType dtype : {kFloat32, kBFloat16}) {
+      check_decoder({architecture, dtype}, device(), {18, 1, 1, 3});
+    }
+  }
+}
+
+TEST_P(NnModels, BertMatchesTheReference) {
+  for (const ScalarType dtype : {kFloat32, kFloat16}) {
+    TinyModel model(Architecture::Bert, dtype);
+    const Tensor ids = from_values(some_ids(19), {.device = device()});
+    EXPECT_TRUE(
+        is_close(examples::embed(saved(model, device()), ids), model.forward(some_ids(19))));
+  }
+}
+
+class NnModelsOnHost : public testing::Test, protected ModelFiles {};
+
+TEST_F(NnModelsOnHost, ALongPromptGoesThroughInPieces) {
+  check_decoder({Architecture::Llama, kFloat32}, Device::cpu(), {TinyModel::kContext - 1, 1});
+}
+
+TEST_F(NnModelsOnHost, ADecodingStepMakesNoHeapAllocation) {
+  for (const Architecture architecture : {Architecture::Gpt2, Architecture::Llama}) {
+    Decoder decoder(saved({architecture, kBFloat16}), TinyModel::kContext);
+    const Tensor next = zeros({1}, {.dtype = kInt64});
+    const auto step = [&] { nn::argmax(next, decoder.feed(next)); };
+    step();
+    const auto all_the_rest = [&] {
+      for (std::int64_t i = 1; i < TinyModel::kContext; ++i) step();
+    };
+    EXPECT_EQ(heap_allocations_in(all_the_rest), 0);
+  }
+}
+
+TEST_F(NnModelsOnHost, WhatIsNotImplementedIsRefusedByName) {
+  const auto with = [&](Architecture architecture, const std::string& key, const char* value) {
+    TinyModel model(architecture, kFloat32);
+    model.config[key] = value;
+    return refusal([&] {
+      if (architecture != Architecture::Bert) return void(Decoder(saved(model), 10));
+      examples::embed(saved(model), from_values(some_ids(10)));
+    });
+  };
+  using enum Architecture;
+  EXPECT_TRUE(
+      mentions(with(Llama, "rope_scaling", R"({"factor":8})"), R"(rope_scaling is {"factor":8})"));
+  EXPECT_TRUE(mentions(with(Llama, "rope_parameters", R"({"rope_type":"yarn"})"), "yarn"));
+  EXPECT_TRUE(mentions(with(Llama, "model_type", R"("t5")"), R"(model_type is "t5")"));
+  EXPECT_TRUE(mentions(with(Llama, "sliding_window", "8"), "context of 8 (sliding_window)"));
+  EXPECT_TRUE(mentions(with(Llama, "max_position_embeddings", "9"), "10 tokens are past"));
+  EXPECT_TRUE(mentions(with(Llama, "attention_bias", "true"), "q_proj.bias is missing"));
+  EXPECT_TRUE(mentions(with(Llama, "hidden_size", "32"), "embed_tokens.weight has the sizes"));
+  EXPECT_TRUE(mentions(with(Gpt2, "n_layer", "1000000"), "h.2.ln_1.weight is missing"));
+  EXPECT_TRUE(mentions(with(Gpt2, "n_head", "0"), "n_head is 0"));
+  EXPECT_TRUE(mentions(with(Gpt2, "n_head", "5"), "n_head must divide 24"));
+  EXPECT_TRUE(mentions(with(Gpt2, "n_embd", "null"), "n_embd is missing"));
+  EXPECT_TRUE(mentions(with(Gpt2, "activation_function", R"("relu")"), "activation_function"));
+  EXPECT_TRUE(mentions(with(Gpt2, "n_embd", "oops"), "is not a JSON object"));
+  EXPECT_TRUE(mentions(with(Bert, "position_embedding_type", R"("relative_key")"), "relative_key"));
+  EXPECT_TRUE(mentions(with(Bert, "max_position_embeddings", "9"), "10 tokens are past"));
+}
+
+}  // namespace
+}  // namespace plait::test
