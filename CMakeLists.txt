@@ -59,11 +59,12 @@ foreach(target plait_host plait)
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>
            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
     PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${target} PRIVATE hwy::hwy Threads::Threads)
+  target_link_libraries(${target} PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endforeach()
 target_link_libraries(plait_host PRIVATE nlohmann_json::nlohmann_json)
+target_precompile_headers(plait_host PRIVATE <plait/tensor.h> <algorithm> <cmath> <mutex> <vector>)
 target_compile_options(plait_host PRIVATE
   # Results must not depend on a parent project's -ffast-math, or on whether the machine has FMA.
   -fno-fast-math -ffp-contract=off

@@ -14,7 +14,7 @@ set_target_properties(plait PROPERTIES LINKER_LANGUAGE CXX)
 
 if(plait_cuda_mode STREQUAL nvcc)
   # Static, so that programs start on a machine with no CUDA at all.
-  target_link_libraries(plait PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  target_link_libraries(plait PRIVATE CUDA::cudart_static)
 else()
   if(NOT PLAIT_BUILD_TESTS OR BUILD_SHARED_LIBS)
     message(FATAL_ERROR "The CUDA simulator is part of the tests of a static build; use the cuda-sim preset")

@@ -245,18 +245,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plait::cpu {
 
-HWY_EXPORT(choose);
-HWY_EXPORT(choose_odd);
-
 CastKernel cast_kernel(ScalarType from, ScalarType to) {
-  return HWY_DYNAMIC_DISPATCH(choose)(from, to, false);
+  return PLAIT_DISPATCH(choose)(from, to, false);
 }
 
 CastKernel streaming_cast_kernel(ScalarType from, ScalarType to) {
-  return HWY_DYNAMIC_DISPATCH(choose)(from, to, true);
+  return PLAIT_DISPATCH(choose)(from, to, true);
 }
 
-CastKernel round_to_odd_kernel(ScalarType from) { return HWY_DYNAMIC_DISPATCH(choose_odd)(from); }
+CastKernel round_to_odd_kernel(ScalarType from) { return PLAIT_DISPATCH(choose_odd)(from); }
 
 }  // namespace plait::cpu
 #endif

@@ -16,7 +16,7 @@ constexpr std::int64_t kRowsAhead = 8;
 void fill_range(const detail::FillPlan& plan, const Walk& walk, bool large, std::int64_t begin,
                 std::int64_t end) {
   const MoveKernels& kernels = move_kernels();
-  const std::int64_t width = plan.element_size;
+  const std::int64_t width = plan.width();
   const bool dense = walk[0].stride == width;
   const bool streams = large && dense && walk[0].size * width > kStreamedRowBytes;
   const bool short_rows = dense && walk[0].size * width <= kShortRowBytes;
@@ -28,14 +28,15 @@ void fill_range(const detail::FillPlan& plan, const Walk& walk, bool large, std:
       .take(end - begin, [&](std::int64_t offset, std::int64_t pitch, std::int64_t length,
                              std::int64_t rows, std::int64_t) {
         if (!streams) {
-          return kernels.move[width_index(width)]({plan.dst + offset, walk[0].stride, pitch},
+          return kernels.move[width_index(width)]({plan.data[kDst] + offset, walk[0].stride, pitch},
                                                   source, length, rows);
         }
         for (std::int64_t i = 0; i < rows; ++i) {
           // The partial lines at a row's ends go through the cache, and must not hold up the rest.
-          prefetch_partial_line(plan.dst + offset, (i + kRowsAhead) * pitch);
-          prefetch_partial_line(plan.dst + offset, (i + kRowsAhead) * pitch + length * width);
-          kernels.fill(plan.dst + offset + i * pitch, length * width, plan.pattern, true);
+          prefetch_partial_line(plan.data[kDst] + offset, (i + kRowsAhead) * pitch);
+          prefetch_partial_line(plan.data[kDst] + offset,
+                                (i + kRowsAhead) * pitch + length * width);
+          kernels.fill(plan.data[kDst] + offset + i * pitch, length * width, plan.pattern, true);
         }
       });
   if (streams) kernels.fence();
@@ -44,17 +45,17 @@ void fill_range(const detail::FillPlan& plan, const Walk& walk, bool large, std:
 }  // namespace
 
 void fill(const detail::FillPlan& plan, const Context& context) {
-  const std::int64_t traffic = plan.numel * plan.element_size;
-  if (plan.rank == 1 && plan.inner().dst_stride == 1 && traffic < kTrafficPerThread) {
-    return move_kernels().fill(plan.dst, traffic, plan.pattern, false);
+  const std::int64_t traffic = plan.numel * plan.width();
+  if (plan.rank == 1 && plan.inner().strides[kDst] == 1 && traffic < kTrafficPerThread) {
+    return move_kernels().fill(plan.data[kDst], traffic, plan.pattern, false);
   }
   Walk walk;
   for (int i = plan.rank - 1; i >= 0; --i) {
-    walk.add(plan.axes[i].size, plan.axes[i].dst_stride * plan.element_size);
+    walk.add(plan.axes[i].size, plan.axes[i].strides[kDst] * plan.width());
   }
   // Two threads must not write one address, even with the same value.
-  const Parallel threads(context, plan.may_overlap ? 1 : traffic / kTrafficPerThread);
-  threads.for_each(plan.numel, traffic_per_grain(traffic) / plan.element_size,
+  const Parallel threads(context, plan.may_overlap() ? 1 : traffic / kTrafficPerThread);
+  threads.for_each(plan.numel, traffic_per_grain(traffic) / plan.width(),
                    [&](int /*thread*/, std::int64_t begin, std::int64_t end) {
                      fill_range(plan, walk, traffic >= streaming_traffic, begin, end);
                    });

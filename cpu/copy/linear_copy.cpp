@@ -36,10 +36,10 @@ bool suits_stream_packed(const Walk& src, std::int64_t width) {
   return has_vector_gather(width, src[0].stride / width) && bytes >= kLongStreamedRunBytes;
 }
 
-Walk walk_of(const CopyPlan& plan, std::int64_t detail::PlanAxis::*stride, ScalarType dtype) {
+Walk walk_of(const CopyPlan& plan, int side) {
   Walk walk;
   for (int i = plan.rank - 1; i >= 0; --i) {
-    walk.add(plan.axes[i].size, plan.axes[i].*stride * element_size(dtype));
+    walk.add(plan.axes[i].size, plan.axes[i].strides[side] * element_size(plan.dtypes[side]));
   }
   return walk;
 }
@@ -48,11 +48,11 @@ class LinearCopy {
  public:
   LinearCopy(const CopyPlan& plan, bool large)
       : plan_(plan),
-        dst_walk_(walk_of(plan, &detail::PlanAxis::dst_stride, plan.dst_dtype)),
-        src_walk_(walk_of(plan, &detail::PlanAxis::src_stride, plan.src_dtype)),
-        copier_(
-            plan.src_dtype, plan.dst_dtype,
-            large && has_runs_of(dst_walk_, element_size(plan.dst_dtype), kLongStreamedRunBytes)),
+        dst_walk_(walk_of(plan, kDst)),
+        src_walk_(walk_of(plan, kSrc)),
+        copier_(plan.dtypes[kSrc], plan.dtypes[kDst],
+                large &&
+                    has_runs_of(dst_walk_, element_size(plan.dtypes[kDst]), kLongStreamedRunBytes)),
         dst_in_place_(has_runs_of(dst_walk_, copier_.dst_width(), kLongRunBytes)),
         src_in_place_(has_runs_of(src_walk_, copier_.src_width(),
                                   copier_.streams() ? kLongStreamedRunBytes : kLongRunBytes)),
@@ -70,8 +70,8 @@ class LinearCopy {
  private:
   /// Copies up to `count` elements, and returns how many.
   std::int64_t copy_piece(Cursor& dst, Cursor& src, std::int64_t count) const {
-    std::byte* const to = plan_.dst + dst.offset();
-    const std::byte* const from = plan_.src + src.offset();
+    std::byte* const to = plan_.data[kDst] + dst.offset();
+    const std::byte* const from = plan_.data[kSrc] + src.offset();
     if (dst_in_place_) count = std::min(count, dst.left());
     if (streams_packed_) {
       stream_packed(to, src, count);
@@ -98,13 +98,13 @@ class LinearCopy {
   std::int64_t copy_buffered(Cursor& dst, Cursor& src, std::int64_t count) const {
     alignas(kCacheLine) std::byte gathered[kBufferBytes + 16 * kCacheLine];
     alignas(kCacheLine) std::byte converted[kBufferBytes];
-    std::byte* const to = plan_.dst + dst.offset();
+    std::byte* const to = plan_.data[kDst] + dst.offset();
     std::int64_t room =
         kBufferBytes >> width_index(std::max(copier_.src_width(), copier_.dst_width()));
     if (copier_.streams()) room += elements_to_next_line(to, copier_.dst_width());
     count = std::min(count, room);
 
-    const std::byte* from = src_in_place_ ? plan_.src + src.offset() : gathered;
+    const std::byte* from = src_in_place_ ? plan_.data[kSrc] + src.offset() : gathered;
     if (!src_in_place_) gather(gathered, src, count);
     if (dst_in_place_) {
       copier_.run(to, from, count);
@@ -121,7 +121,7 @@ class LinearCopy {
     src.take(count, [&](std::int64_t offset, std::int64_t pitch, std::int64_t length,
                         std::int64_t rows, std::int64_t done) {
       move({packed + done * width, width, length * width},
-           {plan_.src + offset, src_walk_[0].stride, pitch}, length, rows);
+           {plan_.data[kSrc] + offset, src_walk_[0].stride, pitch}, length, rows);
     });
   }
 
@@ -130,7 +130,8 @@ class LinearCopy {
     const auto stream = kernels_.stream_packed[width_index(width)];
     src.take(count, [&](std::int64_t offset, std::int64_t pitch, std::int64_t length,
                         std::int64_t rows, std::int64_t done) {
-      stream(packed + done * width, {plan_.src + offset, src_walk_[0].stride, pitch}, length, rows);
+      stream(packed + done * width, {plan_.data[kSrc] + offset, src_walk_[0].stride, pitch}, length,
+             rows);
     });
   }
 
@@ -139,7 +140,7 @@ class LinearCopy {
     const auto move = kernels_.move[width_index(width)];
     dst.take(count, [&](std::int64_t offset, std::int64_t pitch, std::int64_t length,
                         std::int64_t rows, std::int64_t done) {
-      move({plan_.dst + offset, dst_walk_[0].stride, pitch},
+      move({plan_.data[kDst] + offset, dst_walk_[0].stride, pitch},
            {packed + done * width, width, length * width}, length, rows);
     });
   }
@@ -156,8 +157,11 @@ class LinearCopy {
 
 }  // namespace
 
+void copy_linear(const CopyPlan& plan) { LinearCopy(plan, false).copy(0, plan.numel); }
+
 void copy_linear(const CopyPlan& plan, const Context& context) {
-  const std::int64_t per_element = element_size(plan.src_dtype) + element_size(plan.dst_dtype);
+  const std::int64_t per_element =
+      element_size(plan.dtypes[kSrc]) + element_size(plan.dtypes[kDst]);
   const std::int64_t traffic = plan.numel * per_element;
   const LinearCopy copy(plan, traffic >= streaming_traffic);
   // A power of two, so that threads meet at the edge of a cache line.

@@ -385,9 +385,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plait::cpu {
 
-HWY_EXPORT(table);
-
-const MoveKernels& move_kernels() { return *HWY_DYNAMIC_DISPATCH(table)(); }
+const MoveKernels& move_kernels() { return *PLAIT_DISPATCH(table)(); }
 
 }  // namespace plait::cpu
 #endif

@@ -40,7 +40,7 @@ Prefetcher TileReader::prefetcher_for(const Tile& tile, RowTable& rows, bool con
   const std::int64_t count = copy_.rows_to_read(tile);
   rows.set(tiling_.rows_in_src, tile.row, count, copy_.cell_bytes);
   const std::byte* start =
-      copy_.plan.src + rows.start() + Cursor(tiling_.columns_in_src, tile.column).offset();
+      copy_.plan.data[kSrc] + rows.start() + Cursor(tiling_.columns_in_src, tile.column).offset();
   const std::int64_t bytes = tile.columns * tiling_.cell * copy_.src_width;
   if (rows.is_packed(bytes)) return {start, rows.offsets(), 1, bytes * count};
   const std::int64_t skip = continues ? std::min(bytes, kCacheLine) - 1 : 0;
@@ -49,7 +49,7 @@ Prefetcher TileReader::prefetcher_for(const Tile& tile, RowTable& rows, bool con
 
 void TileReader::stage_tile() {
   const std::byte* const start =
-      copy_.plan.src + rows_.start() + Cursor(tiling_.columns_in_src, tile_.column).offset();
+      copy_.plan.data[kSrc] + rows_.start() + Cursor(tiling_.columns_in_src, tile_.column).offset();
   const std::int64_t count = tile_.columns * tiling_.cell;
   if (!copy_.stager.converts() && count * tiling_.width >= kCacheLine) {
     return copy_.kernels.gather_rows(stage_, copy_.stage_pitch, start, rows_.offsets(),
@@ -78,7 +78,7 @@ void TileReader::transpose(Cursor& source, std::int64_t done, std::int64_t colum
                            std::int64_t segments, std::int64_t before) {
     offset += rows_.start();
     const std::int64_t row_bytes = length * copy_.cell_bytes;
-    const TransposeSource matrix{.data = copy_.plan.src + offset,
+    const TransposeSource matrix{.data = copy_.plan.data[kSrc] + offset,
                                  .row_offsets = rows_.offsets(),
                                  .rows = rows_to_read_,
                                  .columns = length,

@@ -26,14 +26,14 @@ constexpr std::int64_t kMinStripBytes = 8 << 10;
 TileSchedule::TileSchedule(const detail::CopyPlan& copy_plan, std::int64_t traffic)
     : plan(copy_plan),
       tiling(plan, traffic),
-      src_width(element_size(plan.src_dtype)),
-      dst_width(element_size(plan.dst_dtype)),
+      src_width(element_size(plan.dtypes[kSrc])),
+      dst_width(element_size(plan.dtypes[kDst])),
       cell_bytes(tiling.cell * tiling.width),
       dst_cell_bytes(tiling.cell * dst_width),
       kernels(move_kernels()),
       transpose(transpose_kernel(cell_bytes)),
-      stager(plan.src_dtype, tiling.staged ? plan.dst_dtype : plan.src_dtype, false),
-      writer(tiling.staged ? plan.dst_dtype : plan.src_dtype, plan.dst_dtype, false) {
+      stager(plan.dtypes[kSrc], tiling.staged ? plan.dtypes[kDst] : plan.dtypes[kSrc], false),
+      writer(tiling.staged ? plan.dtypes[kDst] : plan.dtypes[kSrc], plan.dtypes[kDst], false) {
   choose_reading(traffic);
   choose_writing(traffic);
   shape_buffers();
@@ -47,10 +47,10 @@ void TileSchedule::choose_reading(std::int64_t traffic) {
   std::int64_t span = 1;
   std::int64_t end = 1;
   for (int i = 0; i < plan.rank; ++i) {
-    const detail::PlanAxis& axis = plan.axes[i];
-    elements *= axis.src_stride == 0 ? 1 : axis.size;
-    span += (axis.size - 1) * std::abs(axis.src_stride);
-    end += (axis.size - 1) * std::max<std::int64_t>(axis.src_stride, 0);
+    const detail::CopyAxis& axis = plan.axes[i];
+    elements *= axis.strides[kSrc] == 0 ? 1 : axis.size;
+    span += (axis.size - 1) * std::abs(axis.strides[kSrc]);
+    end += (axis.size - 1) * std::max<std::int64_t>(axis.strides[kSrc], 0);
   }
   readable_bytes = span == elements && !detail::kReadsOnlyElements ? end * src_width : INT64_MIN;
 }
@@ -61,7 +61,7 @@ void TileSchedule::choose_writing(std::int64_t traffic) {
   const std::int64_t column_bytes = tiling.rows() * dst_cell_bytes;
   adjacent_columns = dense && tiling.tiles_down == 1 && columns[0].stride == column_bytes;
 
-  auto starts = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(plan.dst));
+  auto starts = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(plan.data[kDst]));
   for (int i = 0; i < columns.rank(); ++i) starts |= columns[i].stride;
   const auto whole_lines = [&](std::int64_t bytes) { return (starts | bytes) % kCacheLine == 0; };
 
@@ -70,7 +70,8 @@ void TileSchedule::choose_writing(std::int64_t traffic) {
   const bool streams = traffic >= streaming_traffic / kEarlierStreaming && !scatters &&
                        (whole_lines(run) || run >= kMinStreamedRunBytes);
   if (streams)
-    writer = RunCopier(tiling.staged ? plan.dst_dtype : plan.src_dtype, plan.dst_dtype, true);
+    writer =
+        RunCopier(tiling.staged ? plan.dtypes[kDst] : plan.dtypes[kSrc], plan.dtypes[kDst], true);
   const bool tiles_split_lines =
       tiling.tiles_down > 1 && !whole_lines(tiling.tile_rows * dst_cell_bytes);
   extra_rows = streams && tiles_split_lines ? ceil_div(kCacheLine, dst_cell_bytes) : 0;

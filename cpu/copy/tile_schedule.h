@@ -37,8 +37,8 @@ struct TileSchedule {
   RunCopier writer;
 
   bool prefetches;
-  /// How far past `plan.src` a block may read beyond the end of a segment: to the source's own end,
-  /// or nowhere if it has gaps, which need not be mapped.
+  /// How far past `plan.data[kSrc]` a block may read beyond the end of a segment: to the source's
+  /// own end, or nowhere if it has gaps, which need not be mapped.
   std::int64_t readable_bytes;
 
   /// Whether each of a tile's columns starts in the destination where the one before it ends.

@@ -47,7 +47,7 @@ class TileWorker {
   void move_tile(const Tile& tile) {
     Cursor source(tiling_.columns_in_src, tile.column);
     Cursor target(tiling_.columns_in_dst, tile.column);
-    std::byte* const top = copy_.plan.dst + tile.row * tiling_.cell * tiling_.dst_step;
+    std::byte* const top = copy_.plan.data[kDst] + tile.row * tiling_.cell * tiling_.dst_step;
     for (std::int64_t first = 0; first < tile.columns; first += copy_.strip_columns) {
       const std::int64_t columns = std::min(tile.columns - first, copy_.strip_columns);
       if (copy_.writes_in_place && columns <= target.left() &&
@@ -149,22 +149,36 @@ class TileWorker {
 
 static_assert(std::is_trivially_destructible_v<TileWorker>);
 
+constexpr std::int64_t kWorkerBytes = round_up(sizeof(TileWorker), kCacheLine);
+
+std::int64_t traffic_of(const detail::CopyPlan& plan) {
+  return plan.numel * (element_size(plan.dtypes[kSrc]) + element_size(plan.dtypes[kDst]));
+}
+
 }  // namespace
 
+void copy_on_this_thread(const detail::CopyPlan& plan, std::span<std::byte> scratch) {
+  if (needs_tiles(plan)) {
+    const TileSchedule copy(plan, traffic_of(plan));
+    if (copy.scratch_bytes() <= std::ssize(scratch)) {
+      return TileWorker(copy, scratch.data()).run(0, copy.tiling.tiles());
+    }
+  }
+  copy_linear(plan);
+}
+
 void copy_tiled(const detail::CopyPlan& plan, const Context& context) {
-  const std::int64_t traffic =
-      plan.numel * (element_size(plan.src_dtype) + element_size(plan.dst_dtype));
+  const std::int64_t traffic = traffic_of(plan);
   const TileSchedule copy(plan, traffic);
   const std::int64_t tiles = copy.tiling.tiles();
   const Parallel threads(context, std::min(traffic / kTrafficPerThread, tiles));
   // A worker lasts for the whole job, since its tables of rows are dear to make.
-  const std::int64_t worker_bytes = round_up(sizeof(TileWorker), kCacheLine);
-  const std::int64_t share = worker_bytes + copy.scratch_bytes();
-  const Scratch scratch(threads.size() * share);
+  const std::int64_t share = kWorkerBytes + copy.scratch_bytes();
+  const Scratch scratch(context, threads.size() * share);
   TileWorker* workers[Parallel::kMaxSize];
   for (int i = 0; i < threads.size(); ++i) {
     std::byte* const memory = scratch.data() + i * share;
-    workers[i] = new (memory) TileWorker(copy, memory + worker_bytes);
+    workers[i] = new (memory) TileWorker(copy, memory + kWorkerBytes);
   }
   const std::int64_t grain =
       std::max<std::int64_t>(traffic_per_grain(traffic) / (traffic / tiles), 1);

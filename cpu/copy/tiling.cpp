@@ -9,9 +9,9 @@
 namespace plait::cpu {
 namespace {
 
+using detail::CopyAxis;
 using detail::CopyPlan;
 using detail::magnitude;
-using detail::PlanAxis;
 
 // Fewer elements than this take longer to set up as tiles than to move one by one.
 constexpr std::int64_t kMinTiledElements = 256;
@@ -45,7 +45,7 @@ constexpr std::int64_t kMinStagedTiles = 32;
 constexpr std::int64_t kMinStagedSegmentBytes = 512;
 
 /// Whether the last axis is adjacent on both sides, and so belongs in the cell.
-bool has_wide_cells(const CopyPlan& plan) { return plan.kind == detail::CopyKind::Rows; }
+bool has_wide_cells(const CopyPlan& plan) { return plan.pattern() == detail::AccessPattern::Rows; }
 
 /// The length of equal parts of `count`, each about `limit` at most; or all of it, if that is near.
 std::int64_t even_part(std::int64_t count, std::int64_t limit, std::int64_t multiple) {
@@ -58,13 +58,13 @@ std::int64_t even_part(std::int64_t count, std::int64_t limit, std::int64_t mult
 
 bool needs_tiles(const CopyPlan& plan) {
   if (plan.numel < kMinTiledElements || plan.rank < 2) return false;
-  if (!has_wide_cells(plan)) return plan.inner().src_stride != 0 && plan.src_axis != plan.rank - 1;
+  if (!has_wide_cells(plan)) return plan.is_crosswise(kSrc);
   const int rank = plan.rank - 1;
   const std::int64_t cell = plan.inner().size;
-  const int across = detail::densest_source_axis(plan, rank);
-  return cell * element_size(plan.src_dtype) <= kMaxCellBytes && across != rank - 1 &&
-         plan.axes[rank - 1].src_stride != 0 && plan.axes[across].src_stride == cell &&
-         plan.axes[rank - 1].dst_stride == cell;
+  const int across = plan.densest_axis(kSrc, rank);
+  return cell * element_size(plan.dtypes[kSrc]) <= kMaxCellBytes && across != rank - 1 &&
+         plan.axes[rank - 1].strides[kSrc] != 0 && plan.axes[across].strides[kSrc] == cell &&
+         plan.axes[rank - 1].strides[kDst] == cell;
 }
 
 Tile Tiling::locate(std::int64_t index) const {
@@ -78,8 +78,8 @@ Tile Tiling::locate(std::int64_t index) const {
 }
 
 Tiling::Tiling(const CopyPlan& plan, std::int64_t traffic) {
-  const std::int64_t src_width = element_size(plan.src_dtype);
-  const std::int64_t dst_width = element_size(plan.dst_dtype);
+  const std::int64_t src_width = element_size(plan.dtypes[kSrc]);
+  const std::int64_t dst_width = element_size(plan.dtypes[kDst]);
   if (has_wide_cells(plan)) cell = plan.inner().size;
   assign_axes(plan, has_wide_cells(plan) ? plan.rank - 1 : plan.rank);
   staged = needs_staging(src_width, dst_width, traffic);
@@ -97,39 +97,40 @@ bool Tiling::needs_staging(std::int64_t src_width, std::int64_t dst_width,
 }
 
 void Tiling::assign_axes(const CopyPlan& plan, int rank) {
-  const std::int64_t src_width = element_size(plan.src_dtype);
-  const std::int64_t dst_width = element_size(plan.dst_dtype);
-  const int densest = detail::densest_source_axis(plan, rank);
-  const std::int64_t row_stride = plan.axes[rank - 1].dst_stride;
-  src_step = plan.axes[densest].src_stride / cell * src_width;
+  const std::int64_t src_width = element_size(plan.dtypes[kSrc]);
+  const std::int64_t dst_width = element_size(plan.dtypes[kDst]);
+  const int densest = plan.densest_axis(kSrc, rank);
+  const std::int64_t row_stride = plan.axes[rank - 1].strides[kDst];
+  src_step = plan.axes[densest].strides[kSrc] / cell * src_width;
   dst_step = row_stride / cell * dst_width;
 
   // Rows take the destination's axes from the inside out, but not one that a short segment needs.
-  PlanAxis others[kMaxRank];
+  CopyAxis others[kMaxRank];
   std::copy_n(plan.axes, rank, others);
-  const auto in_source_order = [](const PlanAxis& a, const PlanAxis& b) {
-    return magnitude(a.src_stride) - 1 < magnitude(b.src_stride) - 1;  // a stride of 0 comes last
+  const auto in_source_order = [](const CopyAxis& a, const CopyAxis& b) {
+    return magnitude(a.strides[kSrc]) - 1 <
+           magnitude(b.strides[kSrc]) - 1;  // a stride of 0 comes last
   };
   int count = rank;
   for (bool more = true; more;) {
-    const PlanAxis& axis = others[--count];
-    rows_in_src.add(axis.size, axis.src_stride * src_width);
-    const PlanAxis& next = others[count - 1];
+    const CopyAxis& axis = others[--count];
+    rows_in_src.add(axis.size, axis.strides[kSrc] * src_width);
+    const CopyAxis& next = others[count - 1];
     const std::int64_t run = rows() * cell * dst_width;
-    const auto src_run = static_cast<std::int64_t>(magnitude(next.src_stride)) * src_width;
+    const auto src_run = static_cast<std::int64_t>(magnitude(next.strides[kSrc])) * src_width;
     // Runs shorter than a line are the greater evil.
     const std::int64_t short_segment =
         run < kCacheLine ? kTransposeBlockBytes / 2 : kShortSegmentBytes;
     const bool segment_needs_it = src_run != 0 && src_run < std::min(run, short_segment);
-    more = count - 1 != densest && next.dst_stride == row_stride * rows() &&
+    more = count - 1 != densest && next.strides[kDst] == row_stride * rows() &&
            run < kLongColumnBytes && !segment_needs_it;
   }
   std::swap(others[0], others[densest]);
   for (int i = 1; i < count; ++i)
     std::swap(others[i], *std::min_element(others + i, others + count, in_source_order));
   for (int i = 0; i < count; ++i) {
-    columns_in_src.add(others[i].size, others[i].src_stride * src_width);
-    columns_in_dst.add(others[i].size, others[i].dst_stride * dst_width);
+    columns_in_src.add(others[i].size, others[i].strides[kSrc] * src_width);
+    columns_in_dst.add(others[i].size, others[i].strides[kDst] * dst_width);
   }
 }
 

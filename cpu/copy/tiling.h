@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/src/base/rounding.h"
-#include "core/src/copy/plan.h"
+#include "cpu/copy/engines.h"
 #include "cpu/runtime/cursor.h"
 
 namespace plait::cpu {

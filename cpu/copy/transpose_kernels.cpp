@@ -297,10 +297,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plait::cpu {
 
-HWY_EXPORT(choose);
-
 TransposeKernel transpose_kernel(std::int64_t cell_bytes) {
-  return HWY_DYNAMIC_DISPATCH(choose)(cell_bytes);
+  return PLAIT_DISPATCH(choose)(cell_bytes);
 }
 
 }  // namespace plait::cpu

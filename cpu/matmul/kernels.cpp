@@ -1,7 +1,9 @@
+#include "cpu/matmul/kernels.h"
+
 #include <algorithm>
 
+#include "core/src/ops/plan.h"
 #include "cpu/copy/kernels.h"
-#include "cpu/nn/kernels.h"
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -11,14 +13,16 @@
 #include <hwy/highway.h>
 
 #include "cpu/simd/float_lanes-inl.h"
+#include "cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-using Lanes = hn::ScalableTag<float>;
-using Vector = hn::Vec<Lanes>;
-constexpr auto kLanes = static_cast<std::int64_t>(hn::MaxLanes(Lanes()));
+// A tile is two vectors of a panel's rows, `in_pair_order` knows vectors of one or two blocks of 16
+// bytes, and `dot_some` takes two vectors at a time from a cache line.
+static_assert(kLanes * sizeof(float) <= 32 && kPanelRows % (2 * kLanes) == 0,
+              "these kernels give wrong products with wider vectors");
 
 // A core draws more from memory along several long runs than along one, so a matrix is cut into
 // this many bands, and a row of each is read at once.
@@ -166,16 +170,14 @@ void add_rows_of(float* out, const Matrix& matrix, std::int64_t rows, const floa
 
 void dot_rows(float* out, const Matrix& matrix, std::int64_t rows, const float* x,
               std::int64_t length) {
-  if (matrix.first.dtype == kFloat32) return dot_rows_of<float>(out, matrix, rows, x, length);
-  if (matrix.first.dtype == kFloat16) return dot_rows_of<Half>(out, matrix, rows, x, length);
-  dot_rows_of<BFloat16>(out, matrix, rows, x, length);
+  detail::dispatch_kernel_float(matrix.first.dtype, []<class T>() { return &dot_rows_of<T>; })(
+      out, matrix, rows, x, length);
 }
 
 void add_rows(float* out, const Matrix& matrix, std::int64_t rows, const float* x,
               std::int64_t length) {
-  if (matrix.first.dtype == kFloat32) return add_rows_of<float>(out, matrix, rows, x, length);
-  if (matrix.first.dtype == kFloat16) return add_rows_of<Half>(out, matrix, rows, x, length);
-  add_rows_of<BFloat16>(out, matrix, rows, x, length);
+  detail::dispatch_kernel_float(matrix.first.dtype, []<class T>() { return &add_rows_of<T>; })(
+      out, matrix, rows, x, length);
 }
 
 /// Two vectors' worth of a panel's rows, times one tile's columns.
@@ -231,9 +233,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plait::cpu {
 
-HWY_EXPORT(products);
-
-const ProductKernels& product_kernels() { return *HWY_DYNAMIC_DISPATCH(products)(); }
+const ProductKernels& product_kernels() { return *PLAIT_DISPATCH(products)(); }
 
 }  // namespace plait::cpu
 #endif

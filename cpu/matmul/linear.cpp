@@ -3,8 +3,12 @@
 
 #include <algorithm>
 
-#include "cpu/nn/engines.h"
-#include "cpu/nn/floats.h"
+#include "core/src/backend/backend.h"
+#include "core/src/matmul/plan.h"
+#include "cpu/matmul/kernels.h"
+#include "cpu/ops/floats.h"
+#include "cpu/ops/kernels.h"
+#include "cpu/runtime/workers.h"
 
 namespace plait::cpu {
 namespace {
@@ -15,7 +19,7 @@ using detail::LinearPlan;
 constexpr std::int64_t kFewRows = 4;
 
 double work_of(const LinearPlan& plan) {
-  return static_cast<double>(plan.rows.count) * plan.outputs * plan.inputs;
+  return static_cast<double>(plan.rows.numel) * plan.outputs * plan.inputs;
 }
 
 /// Adds the bias to `count` sums, and writes them from column `first` on.
@@ -23,14 +27,14 @@ void finish(const LinearPlan& plan, std::int64_t row, std::int64_t first, std::i
             float* sums, float* buffer) {
   if (plan.bias.data != nullptr) {
     const float* bias = floats_of(plan.bias.from(first), count, buffer);
-    row_kernels().map(detail::RowOp::Add, sums, sums, bias, count);
+    elementwise_kernel(detail::ElementwiseOp::Add)(sums, sums, bias, count);
   }
   write_floats(plan.rows.row(0, row).from(first), sums, count);
 }
 
 void read_inputs(const LinearPlan& plan, float* x) {
   const detail::DefaultFloatEnvironment environment;
-  for (std::int64_t row = 0; row < plan.rows.count; ++row) {
+  for (std::int64_t row = 0; row < plan.rows.numel; ++row) {
     read_floats(x + row * plan.inputs, plan.rows.row(1, row), plan.inputs);
   }
 }
@@ -38,11 +42,11 @@ void read_inputs(const LinearPlan& plan, float* x) {
 /// For a weight that lies as [N, K]: each output is a dot product.
 void few_rows_by_dots(const LinearPlan& plan, const Context& context) {
   // Long runs suit the prefetcher, but a block must stay in cache if there is another row.
-  const std::int64_t block_bytes = plan.rows.count == 1 ? 1 << 20 : 256 << 10;
+  const std::int64_t block_bytes = plan.rows.numel == 1 ? 1 << 20 : 256 << 10;
   constexpr std::int64_t kMostOutputs = 1024;
   const std::int64_t row_bytes = plan.inputs * plan.weight.first.step;
   const Workers workers(context, work_of(plan), ceil_div(plan.outputs, kPanelRows),
-                        2 * kMostOutputs, plan.rows.count * plan.inputs);
+                        2 * kMostOutputs, plan.rows.numel * plan.inputs);
   const std::int64_t most = std::clamp(block_bytes / row_bytes, kPanelRows, kMostOutputs);
   const std::int64_t blocks = round_up(ceil_div(plan.outputs, most), workers.size());
   const std::int64_t block = round_up(ceil_div(plan.outputs, blocks), kPanelRows);
@@ -51,7 +55,7 @@ void few_rows_by_dots(const LinearPlan& plan, const Context& context) {
   workers.for_each(plan.outputs, block, [&](float* sums, std::int64_t begin, std::int64_t end) {
     for (std::int64_t first = begin; first < end; first += block) {
       const std::int64_t count = std::min(block, end - first);
-      for (std::int64_t row = 0; row < plan.rows.count; ++row) {
+      for (std::int64_t row = 0; row < plan.rows.numel; ++row) {
         product_kernels().dot_rows(sums, plan.weight.from(first, 0), count, x + row * plan.inputs,
                                    plan.inputs);
         finish(plan, row, first, count, sums, sums + kMostOutputs);
@@ -69,7 +73,7 @@ void few_rows_by_sums(const LinearPlan& plan, const Context& context) {
   const std::int64_t slab = std::max(kLeastSlab, ceil_div(plan.inputs, kMostSlabs));
   const std::int64_t slabs = ceil_div(plan.inputs, slab);
   const std::int64_t strips = ceil_div(plan.outputs, kStrip);
-  const std::int64_t rows = plan.rows.count;
+  const std::int64_t rows = plan.rows.numel;
   const std::int64_t pitch = round_up(plan.outputs, kPanelRows);
   const Workers workers(context, work_of(plan), slabs * strips, kStrip,
                         rows * (slabs * pitch + plan.inputs));
@@ -99,7 +103,8 @@ void few_rows_by_sums(const LinearPlan& plan, const Context& context) {
       for (std::int64_t row = 0; row < rows; ++row) {
         float* sums = sums_of(row, 0) + first;
         for (std::int64_t i = 1; i < slabs; ++i) {
-          row_kernels().map(detail::RowOp::Add, sums, sums, sums_of(row, i) + first, count);
+          elementwise_kernel(detail::ElementwiseOp::Add)(sums, sums, sums_of(row, i) + first,
+                                                         count);
         }
         finish(plan, row, first, count, sums, floats);
       }
@@ -170,15 +175,15 @@ void multiply_columns(const LinearPlan& plan, const Batch& batch, std::int64_t f
 
 void many_rows(const LinearPlan& plan, const Context& context) {
   const std::int64_t batch_rows =
-      round_up(ceil_div(plan.rows.count, ceil_div(plan.rows.count, kBatchRows)), kPanelRows);
+      round_up(ceil_div(plan.rows.numel, ceil_div(plan.rows.numel, kBatchRows)), kPanelRows);
   const std::int64_t blocks = ceil_div(plan.outputs, kBlockColumns);
   const Workers workers(context, work_of(plan), blocks * (batch_rows / kPanelRows),
                         kBlockFloats + batch_rows * kBlockColumns, batch_rows * plan.inputs);
   // Where there are fewer blocks than threads, they share the rows out too.
   const std::int64_t part_rows =
       round_up(ceil_div(batch_rows, ceil_div(workers.size(), blocks)), kPanelRows);
-  for (std::int64_t first = 0; first < plan.rows.count; first += batch_rows) {
-    const Batch batch = {first, std::min(batch_rows, plan.rows.count - first), workers.shared()};
+  for (std::int64_t first = 0; first < plan.rows.numel; first += batch_rows) {
+    const Batch batch = {first, std::min(batch_rows, plan.rows.numel - first), workers.shared()};
     workers.for_each(batch.rows, kPanelRows, [&](float*, std::int64_t begin, std::int64_t end) {
       for (std::int64_t row = begin; row < end; row += kPanelRows) pack(plan, batch, row);
     });
@@ -194,14 +199,18 @@ void many_rows(const LinearPlan& plan, const Context& context) {
   }
 }
 
-}  // namespace
-
 void run_linear(const LinearPlan& plan, const Context& context) {
-  if (plan.rows.count <= kFewRows && plan.inputs > 0) {
+  if (plan.rows.numel <= kFewRows && plan.inputs > 0) {
     if (is_dense(plan.weight.first)) return few_rows_by_dots(plan, context);
     if (is_dense(plan.weight.transposed().first)) return few_rows_by_sums(plan, context);
   }
   many_rows(plan, context);
 }
 
+}  // namespace
 }  // namespace plait::cpu
+
+template <>
+void plait::detail::CpuBackend::run(const LinearPlan& plan, const Launch& launch) {
+  cpu::run_linear(plan, launch.context);
+}

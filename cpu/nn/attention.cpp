@@ -4,8 +4,12 @@
 #include <algorithm>
 #include <limits>
 
-#include "cpu/nn/engines.h"
-#include "cpu/nn/floats.h"
+#include "core/src/backend/backend.h"
+#include "core/src/nn/plan.h"
+#include "cpu/nn/kernels.h"
+#include "cpu/ops/floats.h"
+#include "cpu/ops/kernels.h"
+#include "cpu/runtime/workers.h"
 
 namespace plait::cpu {
 namespace {
@@ -68,8 +72,8 @@ void attend_one(const AttentionPlan& plan, const Head& head, std::int64_t index,
   float* query = floats;
   float* result = floats + layout.results;
   float* scores = floats + layout.scores;
-  rows.rescale(query, floats_of(head.query.row(index), plan.key_size, query), plan.key_size, 0,
-               plan.scale);
+  rows.scale(query, floats_of(head.query.row(index), plan.key_size, query), plan.key_size,
+             plan.scale);
   std::fill_n(result, plan.value_size, 0.F);
   float peak = kNoPeak;
   float total = 0;
@@ -81,14 +85,14 @@ void attend_one(const AttentionPlan& plan, const Head& head, std::int64_t index,
     };
     products.dot_rows(scores, dense(head.key, plan.key_size), count, query, plan.key_size);
     float shrink = peak;
-    peak = std::max(peak, rows.largest(scores, count));
+    peak = std::max(peak, reduce_kernels().largest(scores, count));
     rows.exponentiate(&shrink, &shrink, 1, peak);
     rows.exponentiate(scores, scores, count, peak);
-    total = total * shrink + rows.sum(scores, count);
-    rows.rescale(result, result, plan.value_size, 0, shrink);
+    total = total * shrink + reduce_kernels().sum(scores, count);
+    rows.scale(result, result, plan.value_size, shrink);
     products.add_rows(result, dense(head.value, plan.value_size), count, scores, plan.value_size);
   });
-  if (total != 0) rows.rescale(result, result, plan.value_size, 0, 1 / total);
+  if (total != 0) rows.scale(result, result, plan.value_size, 1 / total);
   write_floats(head.out.row(index), result, plan.value_size);
 }
 
@@ -123,7 +127,7 @@ void attend_panel(const AttentionPlan& plan, const Head& head, std::int64_t inde
   Row query_rows[kPanelRows];
   for (std::int64_t i = 0; i < queries; ++i) query_rows[i] = head.query.row(index + i);
   pack_panel(panel, query_rows, queries, plan.key_size);
-  rows.rescale(panel, panel, plan.key_size * kPanelRows, 0, plan.scale);
+  rows.scale(panel, panel, plan.key_size * kPanelRows, plan.scale);
   std::fill_n(results, layout.columns * kPanelRows, 0.F);
   float peaks[kPanelRows];
   float totals[kPanelRows] = {};
@@ -137,27 +141,33 @@ void attend_panel(const AttentionPlan& plan, const Head& head, std::int64_t inde
     hide_later_keys(plan, index, first, count, scores);
     rows.weigh_panel(scores, count, peaks, totals, results, plan.value_size);
     const Factors values = factors_of(head.value.from(first, 0), count, plan.value_size, buffer);
-    products.multiply_panel(results, scores, count,
-                            {values.data, values.depth_stride, values.column_stride},
-                            plan.value_size);
+    const auto from = [&](std::int64_t key) {
+      return Factors{values.data + key * values.column_stride, values.depth_stride,
+                     values.column_stride};
+    };
+    const std::int64_t seen_by_all =
+        std::clamp<std::int64_t>(plan.keys_seen_by(index) - first, 0, count);
+    products.multiply_panel(results, scores, seen_by_all, from(0), plan.value_size);
+    if (seen_by_all == count) return;
+    rows.multiply_visible(results, scores + seen_by_all * kPanelRows, count - seen_by_all,
+                          from(seen_by_all), plan.value_size,
+                          first + seen_by_all - plan.keys_seen_by(index));
   });
 
   unpack_panel(buffer, layout.columns, results, plan.value_size);
   for (std::int64_t i = 0; i < queries; ++i) {
     float* result = buffer + i * layout.columns;
-    if (totals[i] != 0) rows.rescale(result, result, plan.value_size, 0, 1 / totals[i]);
+    if (totals[i] != 0) rows.scale(result, result, plan.value_size, 1 / totals[i]);
     write_floats(head.out.row(index + i), result, plan.value_size);
   }
 }
-
-}  // namespace
 
 void run_attention(const AttentionPlan& plan, const Context& context) {
   const bool few = plan.queries <= kFewQueries;
   const std::int64_t per_head = few ? plan.queries : ceil_div(plan.queries, kPanelRows);
   const std::int64_t pieces = plan.batch * plan.heads * per_head;
-  // Counting a short cache as a full block keeps the threads, and so the memory, the same at each
-  // step.
+  // Counting a short cache as a full block keeps the number of threads, and so the memory, the same
+  // at each step.
   const double work = static_cast<double>(plan.batch * plan.heads * plan.queries) *
                       std::max(plan.keys, kBlockKeys) * (plan.key_size + plan.value_size);
   const Workers workers(context, work, pieces, Layout(plan).size);
@@ -178,4 +188,10 @@ void run_attention(const AttentionPlan& plan, const Context& context) {
   });
 }
 
+}  // namespace
 }  // namespace plait::cpu
+
+template <>
+void plait::detail::CpuBackend::run(const AttentionPlan& plan, const Launch& launch) {
+  cpu::run_attention(plan, launch.context);
+}

@@ -1,62 +1,36 @@
 #pragma once
 
-// The innermost loops of the inference operations, compiled once per instruction set. They need the
-// default floating-point environment.
+// The innermost loops of the normalizations and of attention, compiled once per instruction set.
+// They need the default floating-point environment. An output may be exactly an input.
 
 #include <cstdint>
 
-#include "core/src/nn/plan.h"
+#include "cpu/matmul/kernels.h"
 
 namespace plait::cpu {
 
-using detail::Matrix;
-using detail::Row;
-
-/// A product of many rows works on panels: this many rows, transposed, so that one vector holds
-/// the same column of several. The weights then need no transposing, whichever way they lie.
-inline constexpr std::int64_t kPanelRows = 16;
-/// How many columns of a panel's result are summed at once: with two vectors for each, twelve of
-/// the sixteen registers.
-inline constexpr std::int64_t kTileColumns = 6;
-
-/// `data[column * column_stride + k * depth_stride]`
-struct Factors {
-  const float* data;
-  std::int64_t column_stride;
-  std::int64_t depth_stride;
-};
-
-struct ProductKernels {
-  /// `out[i] = matrix.row(i) · x`. The elements of a row are adjacent.
-  void (*dot_rows)(float* out, const Matrix& matrix, std::int64_t rows, const float* x,
-                   std::int64_t length);
-  /// `out += Σ x[i] * matrix.row(i)`. The elements of a row are adjacent.
-  void (*add_rows)(float* out, const Matrix& matrix, std::int64_t rows, const float* x,
-                   std::int64_t length);
-  /// Adds the product of `panel`, `depth` columns long, and `factors` to the panel `out`, which has
-  /// room for a whole number of tiles.
-  void (*multiply_panel)(float* out, const float* panel, std::int64_t depth, const Factors& factors,
-                         std::int64_t columns);
-};
-const ProductKernels& product_kernels();
-
-/// An output may be exactly an input.
 struct RowKernels {
-  /// Add, Mul, Gelu, GeluTanh or Silu; the last three ignore `b`.
-  void (*map)(detail::RowOp op, float* out, const float* a, const float* b, std::int64_t count);
-  /// `(x - shift) * factor`
-  void (*rescale)(float* out, const float* x, std::int64_t count, float shift, float factor);
-  float (*sum)(const float* x, std::int64_t count);
-  /// `Σ (x - shift)²`
-  float (*sum_squares)(const float* x, std::int64_t count, float shift);
-  /// NaN if there is one.
-  float (*largest)(const float* x, std::int64_t count);
+  /// `x * factor`
+  void (*scale)(float* out, const float* x, std::int64_t count, float factor);
   /// `exp(x - shift)`, where no `x` is above `shift`.
   void (*exponentiate)(float* out, const float* x, std::int64_t count, float shift);
+
+  // These three work in float64, where no square of a float32 overflows or vanishes.
+  /// `Σ (x - shift)`
+  double (*sum_distances)(const float* x, std::int64_t count, double shift);
+  /// `Σ (x - shift)²`
+  double (*sum_squares)(const float* x, std::int64_t count, double shift);
+  /// `(x - shift) * factor`
+  void (*standardize)(float* out, const float* x, std::int64_t count, double shift, double factor);
+
   /// One step of a running softmax, for the rows of a panel. Turns `scores` into weights relative
   /// to each row's new `peak`, and brings its `total` and its `results` so far in line with that.
   void (*weigh_panel)(float* scores, std::int64_t keys, float* peak, float* total, float* results,
                       std::int64_t columns);
+  /// As `multiply_panel`, but the rows up to `hidden + k` take nothing from step k, whatever its
+  /// factors are. A weight of 0 would not hide infinity or NaN.
+  void (*multiply_visible)(float* out, const float* panel, std::int64_t depth,
+                           const Factors& factors, std::int64_t columns, std::int64_t hidden);
 };
 const RowKernels& row_kernels();
 

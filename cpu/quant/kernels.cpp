@@ -365,23 +365,18 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plait::cpu {
 
-HWY_EXPORT(choose_quantize);
-HWY_EXPORT(choose_dequantize);
-HWY_EXPORT(choose_range);
-HWY_EXPORT(choose_packing);
-
 CodingKernel quantize_kernel(ScalarType code_dtype, detail::ZeroPointStep step) {
-  return HWY_DYNAMIC_DISPATCH(choose_quantize)(code_dtype, step);
+  return PLAIT_DISPATCH(choose_quantize)(code_dtype, step);
 }
 
 CodingKernel dequantize_kernel(ScalarType code_dtype) {
-  return HWY_DYNAMIC_DISPATCH(choose_dequantize)(code_dtype);
+  return PLAIT_DISPATCH(choose_dequantize)(code_dtype);
 }
 
-RangeKernel range_kernel() { return HWY_DYNAMIC_DISPATCH(choose_range)(); }
+RangeKernel range_kernel() { return PLAIT_DISPATCH(choose_range)(); }
 
 PackingKernels packing_kernels(int codes_per_element) {
-  return HWY_DYNAMIC_DISPATCH(choose_packing)(codes_per_element);
+  return PLAIT_DISPATCH(choose_packing)(codes_per_element);
 }
 
 }  // namespace plait::cpu

@@ -1,16 +1,13 @@
 // Walks a grid of blocks in pieces that fit the first-level cache. Values that are not float32 and
 // codes that are packed pass through a buffer there, so that a few kernels serve every dtype.
 
-#include "cpu/quant/quantize.h"
-
-#include <plait/dispatch.h>
-
 #include <algorithm>
-#include <cfloat>
-#include <cmath>
 #include <memory>
 
+#include "core/src/backend/backend.h"
 #include "core/src/base/float_environment.h"
+#include "core/src/base/rounding.h"
+#include "core/src/quant/plan.h"
 #include "cpu/copy/kernels.h"
 #include "cpu/quant/kernels.h"
 #include "cpu/runtime/parallel.h"
@@ -116,13 +113,11 @@ void spread(T* dst, const T* entries, const BlockRun run) {
 }
 
 /// Quantizes or dequantizes.
-class Coding {
+class Coder {
  public:
-  enum class Direction { ToCodes, ToValues };
-
-  Coding(const QuantizePlan& plan, Direction direction)
+  explicit Coder(const QuantizePlan& plan)
       : plan_(plan),
-        to_codes_(direction == Direction::ToCodes),
+        to_codes_(plan.direction == detail::Coding::ToCodes),
         per_element_(detail::codes_per_element(plan.code_dtype)),
         value_width_(element_size(plan.value_dtype)),
         code_width_(element_size(plan.code_dtype)),
@@ -211,7 +206,7 @@ class Coding {
   /// Moves the codes of `count` values from `position` on between `loose` and their packed rows.
   void repack(std::byte* loose, std::int64_t position, std::int64_t count) const {
     const std::int64_t row = plan_.grid.inner().size;
-    const std::int64_t row_bytes = (row - 1) / per_element_ + 1;
+    const std::int64_t row_bytes = ceil_div(row, per_element_);
     std::int64_t column = position % row;
     std::byte* packed = plan_.codes + position / row * row_bytes + column / per_element_;
     for (std::int64_t done = 0, length = 0; done < count; done += length, column = 0) {
@@ -221,7 +216,7 @@ class Coding {
       } else {
         packing_.unpack(loose + done, packed, length);
       }
-      packed += (length - 1) / per_element_ + 1;
+      packed += ceil_div(length, per_element_);
     }
   }
 
@@ -266,10 +261,11 @@ void find_ranges_by_slab(const detail::RangePlan& plan, const Parallel& threads)
                    });
 }
 
-void find_ranges_privately(const detail::RangePlan& plan, const Parallel& threads) {
+void find_ranges_privately(const detail::RangePlan& plan, const Parallel& threads,
+                           const Context& context) {
   const std::int64_t blocks = plan.grid.blocks;
   const std::int64_t pitch = blocks + kCacheLine / std::int64_t{sizeof(ValueRange)};
-  const Scratch scratch(threads.size() * pitch * std::int64_t{sizeof(ValueRange)});
+  const Scratch scratch(context, threads.size() * pitch * std::int64_t{sizeof(ValueRange)});
   auto* tables = reinterpret_cast<ValueRange*>(scratch.data());
   std::uninitialized_fill_n(tables, threads.size() * pitch, ValueRange());
   threads.for_each(plan.grid.numel, grain_for(plan.grid.numel, threads),
@@ -281,52 +277,25 @@ void find_ranges_privately(const detail::RangePlan& plan, const Parallel& thread
   }
 }
 
-/// The arithmetic of PyTorch's MinMaxObserver, without its floor of 2^-23 on the scale. Out of
-/// line, to keep it inside the caller's floating-point environment.
-[[gnu::noinline]] void fit(const ValueRange* ranges, std::int64_t count, ScalarType dtype,
-                           bool symmetric, float* scales, std::int32_t* zero_points) {
-  const auto [lowest, highest] = detail::code_limits(dtype);
-  const float steps =
-      is_float8_type(dtype)
-          ? 2 * dispatch_float8(dtype, []<class T>() { return static_cast<float>(T::max()); })
-          : static_cast<float>(std::int64_t{highest} - lowest);
-  const auto middle = static_cast<std::int32_t>((std::int64_t{lowest} + highest + 1) / 2);
-  for (std::int64_t i = 0; i < count; ++i) {
-    const float below = -detail::bit_cast<float>(ranges[i].low);
-    const auto above = detail::bit_cast<float>(ranges[i].high);
-    float scale = symmetric ? std::max(below, above) / (steps / 2) : (above + below) / steps;
-    if (std::isinf(scale)) scale = above / steps + below / steps;
-    scales[i] = below == 0 && above == 0 ? 1 : std::max(scale, FLT_MIN);
-    zero_points[i] = symmetric ? middle
-                               : static_cast<std::int32_t>(std::min<std::int64_t>(
-                                     lowest + std::llrint(below / scales[i]), highest));
-  }
-}
-
-}  // namespace
-
-void quantize(const QuantizePlan& plan, const Context& context) {
-  Coding(plan, Coding::Direction::ToCodes).run(context);
-}
-
-void dequantize(const QuantizePlan& plan, const Context& context) {
-  Coding(plan, Coding::Direction::ToValues).run(context);
-}
-
 void find_ranges(const detail::RangePlan& plan, const Context& context) {
   const Parallel threads(context, plan.grid.numel / kShare);
   const std::int64_t values_per_range = plan.grid.numel / plan.grid.blocks / threads.size();
   if (threads.size() > 1 && values_per_range >= kValuesPerPrivateRange) {
-    find_ranges_privately(plan, threads);
+    find_ranges_privately(plan, threads, context);
   } else {
     find_ranges_by_slab(plan, threads);
   }
 }
 
+}  // namespace
 }  // namespace plait::cpu
 
-void plait::detail::fit_ranges(const ValueRange* ranges, std::int64_t count, ScalarType dtype,
-                               bool symmetric, float* scales, std::int32_t* zero_points) {
-  const detail::DefaultFloatEnvironment environment;
-  cpu::fit(ranges, count, dtype, symmetric, scales, zero_points);
+template <>
+void plait::detail::CpuBackend::run(const QuantizePlan& plan, const Launch& launch) {
+  cpu::Coder(plan).run(launch.context);
+}
+
+template <>
+void plait::detail::CpuBackend::run(const RangePlan& plan, const Launch& launch) {
+  cpu::find_ranges(plan, launch.context);
 }

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <plait/dims.h>
-
 #include <algorithm>
 #include <cstdint>
 
+#include "core/src/backend/loop_plan.h"
+
 namespace plait::cpu {
 
-/// Axes on one side of a copy, innermost first, with strides in bytes.
+/// One operand's axes, innermost first, with strides in bytes.
 class Walk {
  public:
   struct Axis {
@@ -15,22 +15,34 @@ class Walk {
     std::int64_t stride;
   };
 
-  /// Adds an axis outside the others, merging it with the last where they are evenly spaced.
+  void clear() {
+    rank_ = 0;
+    count_ = 1;
+  }
+
+  /// Adds an axis outside the others, merging it with the last where they are evenly spaced. One of
+  /// size 1 stays only while it is alone.
   void add(std::int64_t size, std::int64_t stride) {
-    if (rank_ > 0 && stride == axes_[rank_ - 1].stride * axes_[rank_ - 1].size) {
-      axes_[rank_ - 1].size *= size;
-    } else {
-      axes_[rank_++] = {size, stride};
-    }
+    if (size == 1 && rank_ > 0) return;
+    if (count_ == 1) rank_ = 0;
+    detail::LoopAxis<1> axis = {size, {stride}};
+    if (rank_ > 0 && merge_axes(axis, axes_[rank_ - 1])) --rank_;
+    axes_[rank_++] = axis;
     count_ *= size;
   }
 
   int rank() const { return rank_; }
   std::int64_t count() const { return count_; }
-  const Axis& operator[](int i) const { return axes_[i]; }
+  Axis operator[](int i) const { return {axes_[i].size, axes_[i].strides[0]}; }
+
+  friend bool operator==(const Walk& a, const Walk& b) {
+    return std::equal(a.axes_, a.axes_ + a.rank_, b.axes_, b.axes_ + b.rank_, [](auto x, auto y) {
+      return x.size == y.size && x.strides[0] == y.strides[0];
+    });
+  }
 
  private:
-  Axis axes_[kMaxRank];
+  detail::LoopAxis<1> axes_[kMaxRank];
   int rank_ = 0;
   std::int64_t count_ = 1;
 };

@@ -7,6 +7,9 @@
 #include <atomic>
 #include <cstdint>
 
+#include "core/src/base/rounding.h"
+#include "cpu/simd/chosen_target.h"
+
 namespace plait::cpu {
 
 /// The threads that one job uses.
@@ -19,6 +22,7 @@ class Parallel {
   /// executor is left alone.
   Parallel(const Context& context, std::int64_t shares) {
     if (shares < 2) return;
+    chosen_target();  // which may throw the first time, as a task must not
     executor_ = context.executor != nullptr ? context.executor : &default_executor();
     const int available = std::clamp(executor_->concurrency(), 1, kMaxSize);
     size_ = static_cast<int>(std::min<std::int64_t>(shares, available));
@@ -33,14 +37,14 @@ class Parallel {
   /// core's cache, and then helps with the others, so that a late thread delays nobody.
   template <class Body>
   void for_each(std::int64_t count, std::int64_t grain, const Body& body) const {
-    if (size_ == 1) return body(0, std::int64_t{0}, count);
+    if (size_ == 1 || count <= grain) return body(0, std::int64_t{0}, count);
 
     struct alignas(64) Part {
       std::int64_t next;  // in grains
       std::int64_t end;
     };
     Part parts[kMaxSize];
-    const std::int64_t grains = (count + grain - 1) / grain;
+    const std::int64_t grains = ceil_div(count, grain);
     for (int i = 0; i < size_; ++i) parts[i] = {grains * i / size_, grains * (i + 1) / size_};
 
     executor_->run(size_, [&](int thread) {

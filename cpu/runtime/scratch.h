@@ -1,25 +1,29 @@
 #pragma once
 
+#include <plait/context.h>
+
 #include <cstddef>
 #include <cstdint>
 
 namespace plait::cpu {
 
-/// Working memory for one call, aligned to a cache line. It comes from a cache of its own, so it
-/// touches the heap only at first use, and is outside the statistics and limits of tensors. Take it
-/// before the first write, as it can throw.
+/// Working memory for one call, aligned to a cache line. It comes from the context's allocator; or
+/// from `cpu_allocator()`, whose cache serves the next call, if that is null, is a GPU's or is
+/// full. Take it before the first write, as it can throw.
 class Scratch {
  public:
-  explicit Scratch(std::int64_t bytes);
+  Scratch(const Context& context, std::int64_t bytes);
   ~Scratch();
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
 
-  std::byte* data() const { return static_cast<std::byte*>(data_); }
+  std::byte* data() const { return data_; }
 
  private:
-  std::size_t bytes_;
-  void* data_;
+  Allocator* allocator_ = nullptr;
+  std::size_t bytes_ = 0;
+  void* block_ = nullptr;
+  std::byte* data_ = nullptr;
 };
 
 }  // namespace plait::cpu

@@ -1,5 +1,6 @@
-// The default executor. It runs one job at a time, and the caller never waits for a worker that has
-// not started: whatever is unclaimed when the caller runs out of work, the caller does itself.
+// The default executor. Each calling thread posts its job in a slot, and the workers serve all the
+// slots. A caller never waits for a worker that has not started: whatever is unclaimed when it runs
+// out of work, it does itself.
 
 #include <hwy/cache_control.h>
 #include <plait/executor.h>
@@ -59,51 +60,96 @@ class BlockedSignals {
 
 class Pool {
  public:
-  /// Returns false, having run nothing, if another job has the pool.
+  /// Returns false, having run nothing, if every slot is taken.
   bool try_run(int count, int threads, Task task) {
-    if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    start_workers(threads - 1);
-    task_ = &task;
-    count_ = count;
-    helpers_.store(threads - 1, std::memory_order_relaxed);
-    unfinished_.store(count - 1, std::memory_order_relaxed);
-    unclaimed_.store(count - 1);
+    Job* const job = take_slot(std::min(count, threads) - 1);
+    if (job == nullptr) return false;
+    start_workers(std::min(helpers_wanted(), threads - 1));
+    job->task = &task;
+    job->count = count;
+    job->unfinished.store(count - 1, std::memory_order_relaxed);
+    job->unclaimed.store(count - 1);
     if (sleepers_.load() > 0) notify(work_posted_);
 
     task(0);
-    run_unclaimed();
-    const auto finished = [&] { return unfinished_.load() == 0; };
+    run_unclaimed(*job);
+    const auto finished = [&] { return job->unfinished.load() == 0; };
     if (!spin_until(finished)) sleep_until(work_finished_, joiners_, finished);
-    busy_.store(false, std::memory_order_release);
+    job->helpers.store(0, std::memory_order_release);
     return true;
   }
 
  private:
+  // With more callers than this at once, no core is left for a worker.
+  static constexpr int kSlots = 64;
+
+  struct alignas(64) Job {
+    std::atomic<int> helpers{0};  // workers that it can use; 0 while the slot is free
+    std::atomic<int> unclaimed{0};
+    std::atomic<int> unfinished{0};
+    int count = 0;
+    const Task* task = nullptr;
+  };
+
+  Job* take_slot(int helpers) {
+    for (int slot = 0; slot < kSlots; ++slot) {
+      if (int free = 0; !jobs_[slot].helpers.compare_exchange_strong(free, helpers)) continue;
+      for (int used = slots_used_.load(); used <= slot;) {
+        if (slots_used_.compare_exchange_weak(used, slot + 1)) break;
+      }
+      return &jobs_[slot];
+    }
+    return nullptr;
+  }
+
+  int helpers_wanted() const {
+    int helpers = 0;
+    for (int slot = slots_used_.load(); slot-- > 0;) helpers += jobs_[slot].helpers.load();
+    return helpers;
+  }
+
   void start_workers(int wanted) noexcept {
-    if (workers_ >= wanted) return;
+    if (workers_.load() >= wanted) return;
+    const std::lock_guard lock(mutex_);
     const BlockedSignals blocked;
+    const cpu::CpuSet cpus = cpu::CpuSet::of_process();
     try {
-      for (; workers_ < wanted; ++workers_) std::thread(&Pool::work, this, workers_).detach();
+      for (; workers_ < wanted; ++workers_) {
+        std::thread worker(&Pool::work, this, workers_.load());
+        cpus.bind(worker);  // or it would share the one CPU of a pinned caller
+        worker.detach();
+      }
     } catch (const std::exception&) {
       return;  // the job runs on the threads that there are
     }
   }
 
-  void work(int id) {
-    const auto wanted = [&] { return id < helpers_.load() && unclaimed_.load() > 0; };
-    for (;;) {
-      if (!spin_until(wanted)) sleep_until(work_posted_, sleepers_, wanted);
-      run_unclaimed();
+  /// Only as many workers take part as the jobs can use, always the first ones, so that the others
+  /// sleep. Each starts its search at another slot, so that they spread over the jobs.
+  Job* job_for(int worker) {
+    const int used = slots_used_.load();
+    for (int i = 0; i < used; ++i) {
+      Job& job = jobs_[(worker + i) % used];
+      if (job.unclaimed.load() == 0) continue;
+      return worker < std::min(helpers_wanted(), thread_limit.load() - 1) ? &job : nullptr;
+    }
+    return nullptr;
+  }
+
+  void work(int worker) {
+    for (Job* job = nullptr;; run_unclaimed(*job)) {
+      const auto found = [&] { return (job = job_for(worker)) != nullptr; };
+      if (!spin_until(found)) sleep_until(work_posted_, sleepers_, found);
     }
   }
 
-  // A claim keeps the job from ending, so `task_` and `count_` are read only after one.
-  void run_unclaimed() {
-    for (int left = unclaimed_.load(); left > 0;) {
-      if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-      (*task_)(count_ - left);
-      if (unfinished_.fetch_sub(1) == 1 && joiners_.load() > 0) notify(work_finished_);
-      left = unclaimed_.load();
+  // A claim keeps the job from ending, so `task` and `count` are read only after one.
+  void run_unclaimed(Job& job) {
+    for (int left = job.unclaimed.load(); left > 0;) {
+      if (!job.unclaimed.compare_exchange_weak(left, left - 1)) continue;
+      (*job.task)(job.count - left);
+      if (job.unfinished.fetch_sub(1) == 1 && joiners_.load() > 0) notify(work_finished_);
+      left = job.unclaimed.load();
     }
   }
 
@@ -120,14 +166,9 @@ class Pool {
     event.notify_all();
   }
 
-  std::atomic<bool> busy_{false};
-  int workers_ = 0;
-
-  const Task* task_ = nullptr;
-  int count_ = 0;
-  std::atomic<int> helpers_{0};
-  std::atomic<int> unclaimed_{0};
-  std::atomic<int> unfinished_{0};
+  Job jobs_[kSlots];
+  std::atomic<int> slots_used_{0};  // the later ones have never been taken
+  std::atomic<int> workers_{0};
 
   std::mutex mutex_;
   std::condition_variable work_posted_;
@@ -151,8 +192,8 @@ class DefaultExecutor final : public Executor {
   int concurrency() const override { return num_threads(); }
 
   void run(int count, Task task) override {
-    const int threads = std::min(count, num_threads());
-    if (threads > 1 && pool().try_run(count, threads, task)) return;
+    const int threads = num_threads();
+    if (count > 1 && threads > 1 && pool().try_run(count, threads, task)) return;
     for (int i = 0; i < count; ++i) task(i);
   }
 };

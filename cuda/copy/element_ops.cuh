@@ -106,8 +106,8 @@ struct ConvertComplex : Loader<ComplexNumber<Part>> {
 /// Returns `visitor(op)` with the op for the plan's dtypes.
 template <class Visitor>
 auto with_element_op(const CopyPlan& plan, Visitor visitor) {
-  const ScalarType to = plan.dst_dtype;
-  const ScalarType from = plan.src_dtype;
+  const ScalarType to = plan.dtypes[kDst];
+  const ScalarType from = plan.dtypes[kSrc];
   if (to == from) {
     return with_width(element_size(to), [&]<int Width>() { return visitor(MoveElement<Width>{}); });
   }

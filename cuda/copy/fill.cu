@@ -27,7 +27,7 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
   for (int pass = 0; pass < kItemsPerThread; ++pass) {
     const RowPack pack = packs.locate<Width, kCount>(thread_item<kThreads, kItemsPerThread>(pass));
-    std::byte* row = packs.dst() + pack.row.dst;
+    std::byte* row = packs.dst() + pack.row[kDst];
     if (packs.is_whole(pack, kCount)) {
       job.pattern.store(row + std::int64_t{pack.first} * Width);
     } else {
@@ -41,13 +41,13 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 Attempt try_fill_rows(const FillPlan& plan, cudaStream_t stream) {
-  if (plan.inner().dst_stride != 1 || plan.inner().size * plan.element_size < kVectorBytes) {
+  if (plan.inner().strides[kDst] != 1 || plan.inner().size * plan.width() < kVectorBytes) {
     return std::nullopt;
   }
-  return with_width(plan.element_size, [&]<int Width>() {
-    FillJob<Width> job = {RowPacks(plan, Width, 0, kVectorBytes / Width), {}};
+  return with_width(plan.width(), [&]<int Width>() {
+    FillJob<Width> job = {RowPacks(plan, kVectorBytes / Width), {}};
     std::memcpy(job.pattern.words, plan.pattern, kVectorBytes);
-    return launch(fill_kernel<Width>, groups_of(kThreads * kItemsPerThread, job.packs.total()),
+    return launch(fill_kernel<Width>, ceil_div(job.packs.total(), kThreads * kItemsPerThread),
                   kThreads, stream, job);
   });
 }

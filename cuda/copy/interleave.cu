@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(kThreads)
   SrcPack packed[Channels];
 #pragma unroll
   for (int i = 0; i < Channels; ++i)
-    packed[i] = SrcPack::load(job.src + at.src + i * SrcPack::kBytes);
+    packed[i] = SrcPack::load(job.src + at[kSrc] + i * SrcPack::kBytes);
 #pragma unroll
   for (int channel = 0; channel < Channels; ++channel) {
     SrcPack plane;
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kThreads)
       const int element = pixel * Channels + channel;
       plane.set(pixel, packed[element / Op::kCount].get(element % Op::kCount));
     }
-    Op::apply(plane).store(job.dst + at.dst + channel * job.plane_stride);
+    Op::apply(plane).store(job.dst + at[kDst] + channel * job.plane_stride);
   }
 }
 
@@ -57,7 +57,8 @@ __global__ void __launch_bounds__(kThreads)
     DstPack planes[Channels];
 #pragma unroll
     for (int channel = 0; channel < Channels; ++channel) {
-      planes[channel] = Op::apply(Op::SrcPack::load(job.src + at.src + channel * job.plane_stride));
+      planes[channel] =
+          Op::apply(Op::SrcPack::load(job.src + at[kSrc] + channel * job.plane_stride));
     }
 #pragma unroll
     for (int i = 0; i < Channels; ++i) {
@@ -69,7 +70,7 @@ __global__ void __launch_bounds__(kThreads)
       }
       packed.store(reinterpret_cast<std::byte*>(&staged[threadIdx.x * Channels + i]));
     }
-    dst_offsets[threadIdx.x] = at.dst;
+    dst_offsets[threadIdx.x] = at[kDst];
   }
   __syncthreads();
 #pragma unroll
@@ -84,35 +85,36 @@ __global__ void __launch_bounds__(kThreads)
 template <class Op, int Channels>
 cudaError_t launch_interleave(bool to_planes, const InterleaveJob& job, cudaStream_t stream) {
   return launch(to_planes ? to_planes_kernel<Op, Channels> : from_planes_kernel<Op, Channels>,
-                groups_of(kThreads, job.packs.count()), kThreads, stream, job);
+                ceil_div(job.packs.count(), kThreads), kThreads, stream, job);
 }
 
 }  // namespace
 
 Attempt try_interleave(const CopyPlan& plan, cudaStream_t stream) {
-  const PlanAxis& inner = plan.inner();
-  const PlanAxis& other = plan.axes[plan.src_axis];
-  const bool to_planes = other.size <= kMaxChannels && inner.src_stride == other.size;
-  const PlanAxis& channels = to_planes ? other : inner;
-  const PlanAxis& pixels = to_planes ? inner : other;
+  const CopyAxis& inner = plan.inner();
+  const CopyAxis& other = plan.axes[plan.src_axis()];
+  const bool to_planes = other.size <= kMaxChannels && inner.strides[kSrc] == other.size;
+  const CopyAxis& channels = to_planes ? other : inner;
+  const CopyAxis& pixels = to_planes ? inner : other;
   if (channels.size < 2 || channels.size > kMaxChannels) return std::nullopt;
-  if (!to_planes && pixels.dst_stride != channels.size) return std::nullopt;
+  if (!to_planes && pixels.strides[kDst] != channels.size) return std::nullopt;
 
   return InterleavingOps::visit(plan, [&]<class Op>() -> Attempt {
-    const std::int64_t plane_stride = to_planes ? channels.dst_stride : channels.src_stride;
-    InterleaveJob job = {plan.dst, plan.src,
+    const std::int64_t plane_stride = to_planes ? channels.strides[kDst] : channels.strides[kSrc];
+    InterleaveJob job = {plan.data[kDst], plan.data[kSrc],
                          plane_stride * (to_planes ? Op::kDstWidth : Op::kSrcWidth),
-                         Indexer<>(Op::kDstWidth, Op::kSrcWidth)};
-    bool aligned = misalignment(plan.dst, Op::DstPack::kBytes) == 0 &&
-                   misalignment(plan.src, Op::SrcPack::kBytes) == 0 &&
+                         Indexer<>(plan)};
+    bool aligned = misalignment(plan.data[kDst], Op::DstPack::kBytes) == 0 &&
+                   misalignment(plan.data[kSrc], Op::SrcPack::kBytes) == 0 &&
                    (pixels.size | plane_stride) % Op::kCount == 0;
     if (!aligned) return std::nullopt;
-    job.packs.add(
-        {pixels.size / Op::kCount, pixels.dst_stride * Op::kCount, pixels.src_stride * Op::kCount});
+    job.packs.add(CopyAxis{pixels.size / Op::kCount,
+                           {pixels.strides[kDst] * Op::kCount, pixels.strides[kSrc] * Op::kCount}});
     for (int d = plan.rank - 2; d >= 0; --d) {
-      if (d == plan.src_axis) continue;
+      if (d == plan.src_axis()) continue;
       job.packs.add(plan.axes[d]);
-      aligned = aligned && (plan.axes[d].dst_stride | plan.axes[d].src_stride) % Op::kCount == 0;
+      aligned =
+          aligned && (plan.axes[d].strides[kDst] | plan.axes[d].strides[kSrc]) % Op::kCount == 0;
     }
     if (!aligned) return std::nullopt;
     if (channels.size == 2) return launch_interleave<Op, 2>(to_planes, job, stream);

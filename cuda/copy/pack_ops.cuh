@@ -81,7 +81,8 @@ struct OpList {
   static Attempt visit(const CopyPlan& plan, Visitor visitor) {
     Attempt attempt;
     const auto offer = [&]<class Op>(Op) {
-      if (Op::handles(plan.dst_dtype, plan.src_dtype)) attempt = visitor.template operator()<Op>();
+      if (Op::handles(plan.dtypes[kDst], plan.dtypes[kSrc]))
+        attempt = visitor.template operator()<Op>();
     };
     (offer(Ops{}), ...);
     return attempt;

@@ -23,14 +23,16 @@ struct RowPack {
 class RowPacks {
  public:
   template <class Plan>
-  RowPacks(const Plan& plan, std::int64_t dst_width, std::int64_t src_width, int count)
-      : rows_(dst_width, src_width), dst_(plan.dst), length_(static_cast<int>(plan.inner().size)) {
+  RowPacks(const Plan& plan, int count)
+      : rows_(plan), dst_(plan.data[kDst]), length_(static_cast<int>(plan.inner().size)) {
     rows_.add_all(plan.axes, plan.rank - 1);
-    std::int64_t head = misalignment(plan.dst, count * static_cast<int>(dst_width)) / dst_width;
+    const std::int64_t dst_width = element_size(plan.dtypes[kDst]);
+    std::int64_t head =
+        misalignment(plan.data[kDst], count * static_cast<int>(dst_width)) / dst_width;
     for (int d = 0; d < plan.rank - 1; ++d) {
-      if (plan.axes[d].dst_stride % count != 0) head = count - 1;
+      if (plan.axes[d].strides[kDst] % count != 0) head = count - 1;
     }
-    const std::uint32_t per_row = groups_of(count, head + length_);
+    const std::uint32_t per_row = ceil_div(head + length_, count);
     per_row_ = Divisor(per_row);
     total_ = per_row * rows_.count();
   }
@@ -45,7 +47,7 @@ class RowPacks {
     if (number >= total_) return {{}, length_};
     const auto in_row = static_cast<int>(per_row_.split(number));
     const Offsets<std::int64_t> row = rows_(number);
-    return {row, in_row * Count - misalignment(dst_ + row.dst, DstWidth * Count) / DstWidth};
+    return {row, in_row * Count - misalignment(dst_ + row[kDst], DstWidth * Count) / DstWidth};
   }
 
   __device__ bool is_whole(const RowPack& pack, int count) const {

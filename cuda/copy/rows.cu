@@ -75,10 +75,10 @@ template <class Op>
 __global__ void __launch_bounds__(kThreads) rows_kernel(const __grid_constant__ RowsJob job) {
   const RowPacks& packs = job.packs;
   const auto dst_of = [&](const RowPack& pack, std::int64_t element) {
-    return packs.dst() + pack.row.dst + element * Op::kDstWidth;
+    return packs.dst() + pack.row[kDst] + element * Op::kDstWidth;
   };
   const auto src_of = [&](const RowPack& pack, std::int64_t element) {
-    return job.src + pack.row.src + element * job.src_step;
+    return job.src + pack.row[kSrc] + element * job.src_step;
   };
   RowPack mine[kRowPacksPerThread];
   typename Op::SrcPack loaded[kRowPacksPerThread];
@@ -109,26 +109,26 @@ __global__ void __launch_bounds__(kThreads) rows_kernel(const __grid_constant__ 
 
 Attempt try_flat(const CopyPlan& plan, cudaStream_t stream) {
   return VectorisedOps::visit(plan, [&]<class Op>() -> Attempt {
-    const int past = misalignment(plan.dst, Op::DstPack::kBytes) / Op::kDstWidth;
+    const int past = misalignment(plan.data[kDst], Op::DstPack::kBytes) / Op::kDstWidth;
     const std::int64_t head = (Op::kCount - past) % Op::kCount;
     if (plan.numel < head + Op::kCount) return std::nullopt;
-    const FlatJob job = {plan.dst + head * Op::kDstWidth, plan.src + head * Op::kSrcWidth,
-                         static_cast<std::uint32_t>((plan.numel - head) / Op::kCount),
-                         static_cast<int>(head),
-                         static_cast<int>((plan.numel - head) % Op::kCount)};
+    const FlatJob job = {
+        plan.data[kDst] + head * Op::kDstWidth, plan.data[kSrc] + head * Op::kSrcWidth,
+        static_cast<std::uint32_t>((plan.numel - head) / Op::kCount), static_cast<int>(head),
+        static_cast<int>((plan.numel - head) % Op::kCount)};
     if (misalignment(job.src, Op::SrcPack::kBytes) != 0) return std::nullopt;
-    return launch(flat_kernel<Op>, groups_of(kThreads * kFlatPacksPerThread, job.packs), kThreads,
+    return launch(flat_kernel<Op>, ceil_div(job.packs, kThreads * kFlatPacksPerThread), kThreads,
                   stream, job);
   });
 }
 
 Attempt try_rows(const CopyPlan& plan, cudaStream_t stream) {
-  if (plan.inner().dst_stride != 1) return std::nullopt;
+  if (plan.inner().strides[kDst] != 1) return std::nullopt;
   return VectorisedOps::visit(plan, [&]<class Op>() -> Attempt {
     if (plan.inner().size < Op::kCount) return std::nullopt;
-    const RowsJob job = {RowPacks(plan, Op::kDstWidth, Op::kSrcWidth, Op::kCount), plan.src,
-                         plan.inner().src_stride * Op::kSrcWidth};
-    return launch(rows_kernel<Op>, groups_of(kThreads * kRowPacksPerThread, job.packs.total()),
+    const RowsJob job = {RowPacks(plan, Op::kCount), plan.data[kSrc],
+                         plan.inner().strides[kSrc] * Op::kSrcWidth};
+    return launch(rows_kernel<Op>, ceil_div(job.packs.total(), kThreads * kRowPacksPerThread),
                   kThreads, stream, job);
   });
 }

@@ -3,52 +3,22 @@
 #include <algorithm>
 
 #include "cuda/copy/kernels.h"
+#include "cuda/runtime/kernels.h"
 
 namespace plait::detail::gpu {
 
-IndexLimits index_limits;
-
 namespace {
-
-// Cutting a long axis at a multiple of this leaves both parts as well aligned as the whole.
-constexpr std::int64_t kCutGranule = 256;
 
 bool is_aligned(const void* address, std::int64_t bytes) {
   return reinterpret_cast<std::uintptr_t>(address) % static_cast<std::uintptr_t>(bytes) == 0;
 }
 
-void advance(CopyPlan& plan, std::int64_t dst_elements, std::int64_t src_elements) {
-  plan.dst += dst_elements * element_size(plan.dst_dtype);
-  plan.src += src_elements * element_size(plan.src_dtype);
-}
-
-void advance(FillPlan& plan, std::int64_t dst_elements, std::int64_t /*src_elements*/) {
-  plan.dst += dst_elements * plan.element_size;
-}
-
-template <class Plan>
-cudaError_t launch_in_pieces(const Plan& plan, cudaStream_t stream,
-                             cudaError_t (*launch_piece)(const Plan&, cudaStream_t)) {
-  if (plan.numel <= index_limits.elements_per_launch) return launch_piece(plan, stream);
-  Plan piece = plan;
-  PlanAxis& axis =
-      *std::ranges::max_element(piece.axes, piece.axes + plan.rank, {}, &PlanAxis::size);
-  const std::int64_t size = axis.size;
-  const std::int64_t cut = size / 2 - (size / 2 >= kCutGranule ? size / 2 % kCutGranule : 0);
-  axis.size = cut;
-  piece.numel = plan.numel / size * cut;
-  if (const cudaError_t error = launch_in_pieces(piece, stream, launch_piece)) return error;
-  advance(piece, cut * axis.dst_stride, cut * axis.src_stride);
-  axis.size = size - cut;
-  piece.numel = plan.numel - piece.numel;
-  return launch_in_pieces(piece, stream, launch_piece);
-}
-
 cudaError_t launch_best_copy(const CopyPlan& plan, cudaStream_t stream) {
-  const bool transposes = plan.kind == CopyKind::Transpose || plan.kind == CopyKind::Interleave;
+  const bool transposes =
+      plan.pattern() == AccessPattern::Transpose || plan.pattern() == AccessPattern::Interleave;
   Attempt attempt;
-  if (plan.kind == CopyKind::Flat) attempt = try_flat(plan, stream);
-  if (plan.kind == CopyKind::Interleave) attempt = try_interleave(plan, stream);
+  if (plan.pattern() == AccessPattern::Flat) attempt = try_flat(plan, stream);
+  if (plan.pattern() == AccessPattern::Interleave) attempt = try_interleave(plan, stream);
   if (!attempt && transposes) attempt = try_vector_transpose(plan, stream);
   if (!attempt && transposes) attempt = try_element_transpose(plan, stream);
   if (!attempt) attempt = try_rows(plan, stream);
@@ -60,53 +30,56 @@ cudaError_t launch_best_fill(const FillPlan& plan, cudaStream_t stream) {
   return attempt ? *attempt : launch_strided_fill(plan, stream);
 }
 
-template <class Plan>
-void double_strides(Plan& plan) {
-  for (int d = 0; d < plan.rank; ++d) {
-    plan.axes[d].dst_stride *= 2;
-    plan.axes[d].src_stride *= 2;
+/// Makes a plan of complex elements one of their real parts.
+template <int N>
+void take_real_parts(LoopPlan<N>& plan) {
+  for (int i = 0; i < N; ++i) {
+    plan.dtypes[i] = to_real_type(plan.dtypes[i]);
+    for (int d = 0; d < plan.rank; ++d) plan.axes[d].strides[i] *= 2;
   }
+}
+
+template <int N>
+void move_to_imaginary_parts(LoopPlan<N>& plan) {
+  for (int i = 0; i < N; ++i) plan.data[i] += element_size(plan.dtypes[i]);
 }
 
 // Complex elements that are aligned only to their parts move as reals.
 cudaError_t copy_parts(CopyPlan plan, cudaStream_t stream) {
-  const PlanAxis inner = plan.inner();
-  plan.dst_dtype = plan.src_dtype = to_real_type(plan.dst_dtype);
-  double_strides(plan);
-  if (inner.dst_stride == 1 && inner.src_stride == 1) {
-    plan.axes[plan.rank - 1] = {2 * inner.size, 1, 1};
+  const CopyAxis inner = plan.inner();
+  take_real_parts(plan);
+  if (inner.strides[kDst] == 1 && inner.strides[kSrc] == 1) {
+    plan.axes[plan.rank - 1] = {2 * inner.size, {1, 1}};
     plan.numel *= 2;
-    return launch_copy(plan, stream);
+    return launch_plan(plan, stream);
   }
-  plan.kind = CopyKind::General;
-  if (const cudaError_t error = launch_copy(plan, stream)) return error;
-  advance(plan, 1, 1);
-  return launch_copy(plan, stream);
+  if (const cudaError_t error = launch_plan(plan, stream)) return error;
+  move_to_imaginary_parts(plan);
+  return launch_plan(plan, stream);
 }
 
 cudaError_t fill_parts(FillPlan plan, cudaStream_t stream) {
-  plan.element_size /= 2;
-  double_strides(plan);
-  if (const cudaError_t error = launch_fill(plan, stream)) return error;
-  advance(plan, 1, 0);
+  take_real_parts(plan);
+  if (const cudaError_t error = launch_plan(plan, stream)) return error;
+  move_to_imaginary_parts(plan);
   // The imaginary part first.
-  std::rotate(plan.pattern, plan.pattern + plan.element_size, plan.pattern + sizeof(plan.pattern));
-  return launch_fill(plan, stream);
+  std::rotate(plan.pattern, plan.pattern + plan.width(), plan.pattern + sizeof(plan.pattern));
+  return launch_plan(plan, stream);
 }
 
 }  // namespace
 
-cudaError_t launch_copy(const CopyPlan& plan, cudaStream_t stream) {
-  const std::int64_t width = element_size(plan.dst_dtype);
-  if (plan.dst_dtype == plan.src_dtype &&
-      !(is_aligned(plan.dst, width) && is_aligned(plan.src, width))) {
+cudaError_t launch_plan(const CopyPlan& plan, cudaStream_t stream) {
+  const std::int64_t width = element_size(plan.dtypes[kDst]);
+  if (plan.dtypes[kDst] == plan.dtypes[kSrc] &&
+      !(is_aligned(plan.data[kDst], width) && is_aligned(plan.data[kSrc], width))) {
     return copy_parts(plan, stream);
   }
   return launch_in_pieces(plan, stream, launch_best_copy);
 }
 
-cudaError_t launch_fill(const FillPlan& plan, cudaStream_t stream) {
-  if (!is_aligned(plan.dst, plan.element_size)) return fill_parts(plan, stream);
+cudaError_t launch_plan(const FillPlan& plan, cudaStream_t stream) {
+  if (!is_aligned(plan.data[kDst], plan.width())) return fill_parts(plan, stream);
   return launch_in_pieces(plan, stream, launch_best_fill);
 }
 

@@ -1,6 +1,5 @@
 // One element at a time: any dtypes, strides and alignment.
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -33,8 +32,8 @@ __global__ void __launch_bounds__(kThreads)
     const std::uint32_t element = thread_item<kThreads, kItemsPerThread>(pass);
     if (element >= job.elements.count()) continue;
     const Offsets<Offset> at = job.elements(element);
-    dst_offsets[pass] = at.dst;
-    values[pass] = op.load(job.src + at.src);
+    dst_offsets[pass] = at[kDst];
+    values[pass] = op.load(job.src + at[kSrc]);
   }
 #pragma unroll
   for (int pass = 0; pass < kItemsPerThread; ++pass) {
@@ -43,22 +42,23 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-template <class Plan, class Op>
-cudaError_t launch_elements(const Plan& plan, const std::byte* src, std::int64_t dst_width,
-                            std::int64_t src_width, const Op& op, cudaStream_t stream) {
+template <int N, class Op>
+cudaError_t launch_elements(const LoopPlan<N>& plan, const std::byte* src, const Op& op,
+                            cudaStream_t stream) {
   const auto launch_with = [&]<class Offset>(Offset) {
-    StridedJob<Offset> job = {plan.dst, src, Indexer<Offset>(dst_width, src_width)};
+    StridedJob<Offset> job = {plan.data[kDst], src, Indexer<Offset>(plan)};
     job.elements.add_all(plan.axes, plan.rank);
-    return launch(strided_kernel<Op, Offset>, groups_of(kThreads * kItemsPerThread, plan.numel),
+    return launch(strided_kernel<Op, Offset>, ceil_div(plan.numel, kThreads * kItemsPerThread),
                   kThreads, stream, job, op);
   };
-  std::int64_t dst_reach = 0;
-  std::int64_t src_reach = 0;
-  for (int d = 0; d < plan.rank; ++d) {
-    dst_reach += (plan.axes[d].size - 1) * plan.axes[d].dst_stride * dst_width;
-    src_reach += (plan.axes[d].size - 1) * std::abs(plan.axes[d].src_stride) * src_width;
+  bool narrow = true;
+  for (int i = 0; i < N; ++i) {
+    std::int64_t reach = 0;
+    for (int d = 0; d < plan.rank; ++d) {
+      reach += (plan.axes[d].size - 1) * std::abs(plan.axes[d].strides[i]);
+    }
+    narrow &= reach * element_size(plan.dtypes[i]) <= index_limits.narrow_offset_bytes;
   }
-  const bool narrow = std::max(dst_reach, src_reach) <= index_limits.narrow_offset_bytes;
   return narrow ? launch_with(std::int32_t{}) : launch_with(std::int64_t{});
 }
 
@@ -115,17 +115,15 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 cudaError_t launch_strided(const CopyPlan& plan, cudaStream_t stream) {
-  return with_element_op(plan, [&](const auto& op) {
-    return launch_elements(plan, plan.src, element_size(plan.dst_dtype),
-                           element_size(plan.src_dtype), op, stream);
-  });
+  return with_element_op(
+      plan, [&](const auto& op) { return launch_elements(plan, plan.data[kSrc], op, stream); });
 }
 
 cudaError_t launch_strided_fill(const FillPlan& plan, cudaStream_t stream) {
-  return with_width(plan.element_size, [&]<int Width>() {
+  return with_width(plan.width(), [&]<int Width>() {
     FillElement<Width> op = {};
     std::memcpy(&op.value, plan.pattern, Width);
-    return launch_elements(plan, nullptr, Width, 0, op, stream);
+    return launch_elements(plan, nullptr, op, stream);
   });
 }
 
@@ -134,7 +132,7 @@ Attempt try_element_transpose(const CopyPlan& plan, cudaStream_t stream) {
     const Tiling tiling(plan, kSide<Op>, kSide<Op>);
     if (!tiling.is_worth_tiling()) return std::nullopt;
     return launch(element_transpose_kernel<Op>, tiling.tiles(), kThreads, stream, tiling, op,
-                  static_cast<int>(element_size(plan.dst_dtype)));
+                  static_cast<int>(element_size(plan.dtypes[kDst])));
   });
 }
 

@@ -37,43 +37,43 @@ class Tiling {
  public:
   /// The plan is a transpose or an interleave.
   Tiling(const CopyPlan& plan, int tile_x, int tile_y)
-      : dst_(plan.dst),
-        src_(plan.src),
-        batch_(element_size(plan.dst_dtype), element_size(plan.src_dtype)) {
-    const std::int64_t dst_width = element_size(plan.dst_dtype);
-    const std::int64_t src_width = element_size(plan.src_dtype);
-    const PlanAxis& along_x = plan.axes[plan.src_axis];
-    const PlanAxis& along_y = plan.inner();
-    PlanAxis more_x = {1, 0, 0};
-    PlanAxis more_y = {1, 0, 0};
-    dst_alignment_ = along_x.dst_stride;
-    src_alignment_ = along_y.src_stride;
+      : dst_(plan.data[kDst]), src_(plan.data[kSrc]), batch_(plan) {
+    const std::int64_t dst_width = element_size(plan.dtypes[kDst]);
+    const std::int64_t src_width = element_size(plan.dtypes[kSrc]);
+    const CopyAxis& along_x = plan.axes[plan.src_axis()];
+    const CopyAxis& along_y = plan.inner();
+    CopyAxis more_x = {1, {0, 0}};
+    CopyAxis more_y = {1, {0, 0}};
+    dst_alignment_ = along_x.strides[kDst];
+    src_alignment_ = along_y.strides[kSrc];
     for (int d = plan.rank - 2; d >= 0; --d) {
-      const PlanAxis& axis = plan.axes[d];
-      if (d == plan.src_axis) continue;
+      const CopyAxis& axis = plan.axes[d];
+      if (d == plan.src_axis()) continue;
       const bool continues_x =
-          more_x.size == 1 && is_short(along_x) && axis.src_stride == along_x.size;
+          more_x.size == 1 && is_short(along_x) && axis.strides[kSrc] == along_x.size;
       const bool continues_y =
-          more_y.size == 1 && is_short(along_y) && axis.dst_stride == along_y.size;
+          more_y.size == 1 && is_short(along_y) && axis.strides[kDst] == along_y.size;
       if (continues_y && (!continues_x || along_y.size <= along_x.size)) {
         more_y = axis;
       } else if (continues_x) {
         more_x = axis;
       } else {
         batch_.add(axis);
-        dst_alignment_ |= axis.dst_stride;
-        src_alignment_ |= axis.src_stride;
+        dst_alignment_ |= axis.strides[kDst];
+        src_alignment_ |= axis.strides[kSrc];
       }
     }
     x = {static_cast<std::uint32_t>(along_x.size * more_x.size), Divisor(along_x.size),
-         along_x.dst_stride * dst_width, more_x.dst_stride * dst_width};
+         along_x.strides[kDst] * dst_width, more_x.strides[kDst] * dst_width};
     y = {static_cast<std::uint32_t>(along_y.size * more_y.size), Divisor(along_y.size),
-         along_y.src_stride * src_width, more_y.src_stride * src_width};
-    dst_alignment_ = (dst_alignment_ | more_x.dst_stride | y.size) * dst_width | address_bits(dst_);
-    src_alignment_ = (src_alignment_ | more_y.src_stride | x.size) * src_width | address_bits(src_);
-    tiles_x_ = Divisor(groups_of(tile_x, x.size));
-    tiles_y_ = Divisor(groups_of(tile_y, y.size));
-    tiles_ = groups_of(tile_x, x.size) * groups_of(tile_y, y.size) * batch_.count();
+         along_y.strides[kSrc] * src_width, more_y.strides[kSrc] * src_width};
+    dst_alignment_ =
+        (dst_alignment_ | more_x.strides[kDst] | y.size) * dst_width | address_bits(dst_);
+    src_alignment_ =
+        (src_alignment_ | more_y.strides[kSrc] | x.size) * src_width | address_bits(src_);
+    tiles_x_ = Divisor(ceil_div(x.size, tile_x));
+    tiles_y_ = Divisor(ceil_div(y.size, tile_y));
+    tiles_ = ceil_div(x.size, tile_x) * ceil_div(y.size, tile_y) * batch_.count();
   }
 
   MatrixSide x;  // its offsets are in the destination
@@ -96,12 +96,12 @@ class Tiling {
     const std::uint32_t tile_y = tiles_y_.split(number);
     const std::uint32_t tile_x = tiles_x_.split(number);
     const Offsets<std::int64_t> matrix = batch_(number);
-    return {dst_ + matrix.dst, src_ + matrix.src, tile_x * TileX, tile_y * TileY};
+    return {dst_ + matrix[kDst], src_ + matrix[kSrc], tile_x * TileX, tile_y * TileY};
   }
 
  private:
   // Along a longer axis, the one partial tile is a small share.
-  static bool is_short(const PlanAxis& axis) { return axis.size < 256; }
+  static bool is_short(const CopyAxis& axis) { return axis.size < 256; }
   static std::int64_t address_bits(const void* address) {
     return reinterpret_cast<std::intptr_t>(address);
   }

@@ -6,10 +6,6 @@
 
 #include <plait/cu.h>
 
-#include <algorithm>
-#include <cstdlib>
-#include <functional>
-
 #include "core/src/backend/backend.h"
 #include "core/src/base/message.h"
 #include "core/src/tensor/make_tensor.h"
@@ -47,28 +43,18 @@ std::int64_t offset_of(const std::byte* element, const Tensor& tensor) {
 
 // Whichever of reordering and converting can be left to a GPU is: the shipment follows the order of
 // the host's tensor, and between dtypes of one width it keeps the host's.
-Shipment plan_shipment(const CopyPlan& plan, const Tensor& dst, const Tensor& src) {
+Shipment plan_shipment(const CopyPlan& copy, const Tensor& dst, const Tensor& src) {
   const bool follow_src = !dst.is_cpu();
-  PlanAxis axes[kMaxRank];
-  std::copy_n(plan.axes, plan.rank, axes);
-  if (follow_src) {
-    std::ranges::sort(axes, axes + plan.rank, std::greater<>(),
-                      [](const PlanAxis& axis) { return std::abs(axis.src_stride); });
-  }
-  std::int64_t dst_offset = offset_of(plan.dst, dst);
-  std::int64_t src_offset = offset_of(plan.src, src);
+  const LoopPlan<2> plan = copy.led_by(follow_src ? kSrc : kDst);
+  const std::int64_t dst_offset = offset_of(plan.data[kDst], dst);
+  const std::int64_t src_offset = offset_of(plan.data[kSrc], src);
   Dims sizes, src_sizes, dst_strides, src_strides;
   for (int d = 0; d < plan.rank; ++d) {
-    PlanAxis axis = axes[d];
-    if (follow_src && axis.src_stride < 0) {
-      dst_offset += (axis.size - 1) * axis.dst_stride;
-      src_offset += (axis.size - 1) * axis.src_stride;
-      axis = {axis.size, -axis.dst_stride, -axis.src_stride};
-    }
+    const CopyAxis& axis = plan.axes[d];
     sizes.push_back(axis.size);
-    src_sizes.push_back(axis.src_stride == 0 ? 1 : axis.size);
-    dst_strides.push_back(axis.dst_stride);
-    src_strides.push_back(axis.src_stride);
+    src_sizes.push_back(axis.strides[kSrc] == 0 ? 1 : axis.size);
+    dst_strides.push_back(axis.strides[kDst]);
+    src_strides.push_back(axis.strides[kSrc]);
   }
   Dims dense = src_sizes;
   for (std::int64_t d = plan.rank - 1, stride = 1; d >= 0; stride *= src_sizes[d--])
@@ -78,7 +64,7 @@ Shipment plan_shipment(const CopyPlan& plan, const Tensor& dst, const Tensor& sr
   const bool as_source = saved > 0 || (saved == 0 && follow_src);
   return {dst.as_strided(sizes, dst_strides, dst_offset),
           src.as_strided(src_sizes, src_strides, src_offset),
-          as_source ? plan.src_dtype : plan.dst_dtype, dense};
+          as_source ? plan.dtypes[kSrc] : plan.dtypes[kDst], dense};
 }
 
 class Transfer {

@@ -8,8 +8,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
-#include "core/src/nn/plan.h"
+#include "core/src/backend/rows.h"
+#include "core/src/base/rounding.h"
 #include "cuda/device/float_pairs.cuh"
 #include "cuda/device/pack.cuh"
 
@@ -17,29 +19,37 @@ namespace plait::detail::gpu {
 
 inline constexpr int kWarpLanes = 32;
 
-/// Kernels loop over their items, so that any number of them fits one grid.
-inline unsigned blocks_for(std::int64_t items) {
-  return static_cast<unsigned>(std::min<std::int64_t>(items, 1 << 20));
+inline constexpr int kMostRowThreads = 512;
+
+/// For a block that takes a row: whole warps, with a few elements for each thread.
+inline unsigned threads_for_row(std::int64_t length) {
+  constexpr int kElementsPerThread = 4;
+  const std::int64_t threads = round_up(ceil_div(length, kElementsPerThread), kWarpLanes);
+  return static_cast<unsigned>(std::clamp<std::int64_t>(threads, kWarpLanes, kMostRowThreads));
 }
 
-__host__ __device__ constexpr std::int64_t pieces_in(std::int64_t count, std::int64_t piece) {
-  return (count + piece - 1) / piece;
-}
-
-__device__ inline float2 decode_halves(ScalarType dtype, std::uint32_t pair) {
-  return dtype == kFloat16 ? decode_pair<Half>(pair) : decode_pair<BFloat16>(pair);
+/// Returns `visitor(T())` for the element type of a dtype that `is_kernel_float`.
+template <class Visitor>
+__device__ auto with_float(ScalarType dtype, Visitor visitor) {
+  if (dtype == kFloat32) return visitor(float());
+  if (dtype == kFloat16) return visitor(Half());
+  if (dtype != kBFloat16) __trap();
+  return visitor(BFloat16());
 }
 
 __device__ inline float read(const Row& row, std::int64_t index) {
-  const std::byte* address = row.from(index).data;
-  if (row.dtype == kFloat32) return load_as<float>(address);
-  return decode_halves(row.dtype, load_as<std::uint16_t>(address)).x;
+  return with_float(row.dtype, [&]<class T>(T) {
+    const std::byte* address = row.from(index).data;
+    if constexpr (std::is_same_v<T, float>) {
+      return load_as<float>(address);
+    } else {
+      return decode_pair<T>(load_as<std::uint16_t>(address)).x;
+    }
+  });
 }
 
 __device__ inline void write(const Row& row, std::int64_t index, float value) {
-  std::byte* address = row.from(index).data;
-  if (row.dtype == kFloat32) return store_as(address, value);
-  store_as(address, row.dtype == kFloat16 ? Half(value).bits : BFloat16(value).bits);
+  with_float(row.dtype, [&]<class T>(T) { store_as(row.from(index).data, T(value)); });
 }
 
 /// As many elements as one load can fetch of the narrower dtypes.
@@ -48,29 +58,64 @@ struct Run {
   float values[kLength];
 };
 
+/// Whether the run from `first` on can move as vectors.
+template <class T>
+__device__ bool is_whole_run(const Row& row, std::int64_t first, std::int64_t length) {
+  return row.step == sizeof(T) && first + Run::kLength <= length &&
+         misalignment(row.from(first).data, kVectorBytes) == 0;
+}
+
 /// The elements from `first` on; 0 from `length` on.
 __device__ inline Run read_run(const Row& row, std::int64_t first, std::int64_t length) {
-  Run run;
-  const std::byte* address = row.from(first).data;
-  const bool wide = row.dtype == kFloat32;
-  if (row.step != (wide ? 4 : 2) || first + Run::kLength > length ||
-      misalignment(address, sizeof(uint4)) != 0) {
+  return with_float(row.dtype, [&]<class T>(T) {
+    Run run;
+    if (!is_whole_run<T>(row, first, length)) {
 #pragma unroll
-    for (int i = 0; i < Run::kLength; ++i)
-      run.values[i] = first + i < length ? read(row, first + i) : 0;
+      for (int i = 0; i < Run::kLength; ++i) {
+        run.values[i] =
+            first + i < length ? read({row.data, scalar_type_of<T>, row.step}, first + i) : 0;
+      }
+      return run;
+    }
+    constexpr int kPerVector = kVectorBytes / sizeof(T);
+#pragma unroll
+    for (int at = 0; at < Run::kLength; at += kPerVector) {
+      Pack<sizeof(T), kPerVector> vector;
+      vector.template set<kVectorBytes>(0, load_as<VectorWord>(row.from(first + at).data));
+#pragma unroll
+      for (int i = 0; i < kPerVector / 2; ++i) {
+        const float2 pair = decode_pair<T>(vector.template get<2 * sizeof(T)>(i));
+        run.values[at + 2 * i] = pair.x;
+        run.values[at + 2 * i + 1] = pair.y;
+      }
+    }
     return run;
-  }
-  if (wide) {
-    const auto low = load_as<float4>(address);
-    const auto high = load_as<float4>(address + sizeof(float4));
-    return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
-  }
-  const auto pairs = load_as<uint4>(address);
-  const float2 a = decode_halves(row.dtype, pairs.x);
-  const float2 b = decode_halves(row.dtype, pairs.y);
-  const float2 c = decode_halves(row.dtype, pairs.z);
-  const float2 d = decode_halves(row.dtype, pairs.w);
-  return {{a.x, a.y, b.x, b.y, c.x, c.y, d.x, d.y}};
+  });
+}
+
+/// Those of its elements that come before `length`.
+__device__ inline void write_run(const Row& row, std::int64_t first, std::int64_t length,
+                                 const Run& run) {
+  with_float(row.dtype, [&]<class T>(T) {
+    if (!is_whole_run<T>(row, first, length)) {
+#pragma unroll
+      for (int i = 0; i < Run::kLength; ++i) {
+        if (first + i < length) store_as(row.from(first + i).data, T(run.values[i]));
+      }
+      return;
+    }
+    constexpr int kPerVector = kVectorBytes / sizeof(T);
+#pragma unroll
+    for (int at = 0; at < Run::kLength; at += kPerVector) {
+      Pack<sizeof(T), kPerVector> vector;
+#pragma unroll
+      for (int i = 0; i < kPerVector / 2; ++i) {
+        vector.template set<2 * sizeof(T)>(
+            i, encode_pair<T>({run.values[at + 2 * i], run.values[at + 2 * i + 1]}));
+      }
+      vector.store(row.from(first + at).data);
+    }
+  });
 }
 
 /// The part of `a · b` in every `stride`th run, from the `first_run`th.
@@ -87,12 +132,18 @@ __device__ inline float dot(const Row& a, const Row& b, std::int64_t length, int
 }
 
 struct Plus {
-  __device__ float operator()(float a, float b) const { return a + b; }
+  template <class T>
+  __device__ T operator()(T a, T b) const {
+    return a + b;
+  }
 };
 
 /// NaN is the largest.
 struct Larger {
-  __device__ float operator()(float a, float b) const { return a > b || std::isnan(a) ? a : b; }
+  template <class T>
+  __device__ T operator()(T a, T b) const {
+    return a > b || std::isnan(a) ? a : b;
+  }
 };
 
 /// Every lane of the warp calls it, and gets the result.
@@ -117,6 +168,21 @@ __device__ T across_block(T value, Combine combine, T* shared) {
     value = combine(value, shared[warp]);
   __syncthreads();
   return value;
+}
+
+struct Itself {
+  __device__ float operator()(float value) const { return value; }
+};
+
+/// Combines `term(element)` over a row, with all the threads of the block, as `across_block` does.
+template <class T, class Combine, class Term>
+__device__ T fold(const Row& x, std::int64_t length, T start, Combine combine, Term term,
+                  T* shared) {
+  T value = start;
+  for (std::int64_t i = threadIdx.x; i < length; i += blockDim.x) {
+    value = combine(value, static_cast<T>(term(read(x, i))));
+  }
+  return across_block(value, combine, shared);
 }
 
 }  // namespace plait::detail::gpu

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "core/src/copy/plan.h"
+#include "core/src/backend/loop_plan.h"
 
 namespace plait::detail::gpu {
 
@@ -33,43 +33,53 @@ class Divisor {
   std::uint32_t multiplier_ = 1;
 };
 
-/// In bytes.
-template <class Offset>
+/// Where each operand's element lies, in bytes.
+template <class Offset, int N = 2>
 struct Offsets {
-  Offset dst = 0;
-  Offset src = 0;
+  Offset of[N] = {};
+
+  __device__ Offset operator[](int operand) const { return of[operand]; }
 };
 
 /// Numbers the positions along some axes of a plan, and finds where each lies. Pass it inside a
 /// `__grid_constant__` parameter, or each thread may get a copy in local memory.
-template <class Offset = std::int64_t>
+///
+/// It also takes plans of fewer than N operands; the others stay at offset 0.
+template <class Offset = std::int64_t, int N = 2>
 class Indexer {
  public:
-  Indexer(std::int64_t dst_width, std::int64_t src_width)
-      : dst_width_(static_cast<int>(dst_width)), src_width_(static_cast<int>(src_width)) {}
+  /// It has no axes yet.
+  template <int M>
+  explicit Indexer(const LoopPlan<M>& plan) {
+    for (int i = 0; i < M; ++i) widths_[i] = static_cast<int>(element_size(plan.dtypes[i]));
+  }
 
   /// Adds an axis that varies more slowly than those added so far.
-  void add(const PlanAxis& axis) {
-    axes_[rank_++] = {Divisor(axis.size), static_cast<Offset>(axis.dst_stride * dst_width_),
-                      static_cast<Offset>(axis.src_stride * src_width_)};
+  template <int M>
+  void add(const LoopAxis<M>& axis) {
+    Axis& added = axes_[rank_++];
+    added.size = Divisor(axis.size);
+    for (int i = 0; i < M; ++i)
+      added.strides[i] = static_cast<Offset>(axis.strides[i] * widths_[i]);
     count_ *= static_cast<std::uint32_t>(axis.size);
   }
 
   /// Adds `axes[count - 1]` down to `axes[0]`.
-  void add_all(const PlanAxis* axes, int count) {
+  template <int M>
+  void add_all(const LoopAxis<M>* axes, int count) {
     while (count > 0) add(axes[--count]);
   }
 
   __host__ __device__ std::uint32_t count() const { return count_; }
 
   /// `position` must be below `count()`.
-  __device__ Offsets<Offset> operator()(std::uint32_t position) const {
-    Offsets<Offset> offsets;
+  __device__ Offsets<Offset, N> operator()(std::uint32_t position) const {
+    Offsets<Offset, N> offsets;
 #pragma unroll 1
     for (int d = 0; d < rank_; ++d) {
       const auto index = static_cast<Offset>(axes_[d].size.split(position));
-      offsets.dst += index * axes_[d].dst_stride;
-      offsets.src += index * axes_[d].src_stride;
+#pragma unroll
+      for (int i = 0; i < N; ++i) offsets.of[i] += index * axes_[d].strides[i];
     }
     return offsets;
   }
@@ -77,12 +87,10 @@ class Indexer {
  private:
   struct Axis {
     Divisor size;
-    Offset dst_stride;
-    Offset src_stride;
+    Offset strides[N];
   };
 
-  int dst_width_;
-  int src_width_;
+  int widths_[N] = {};
   int rank_ = 0;
   std::uint32_t count_ = 1;
   Axis axes_[kMaxRank] = {};

@@ -2,8 +2,11 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <type_traits>
+
+#include "core/src/base/rounding.h"
 
 #ifdef PLAIT_CUDA_SIMULATOR
 #include "tests/cuda_sim/simulator.h"
@@ -30,9 +33,9 @@ template <class... Parameters>
 #endif
 }
 
-/// How many groups of `group` it takes to cover `count`.
-constexpr std::uint32_t groups_of(std::int64_t group, std::int64_t count) {
-  return static_cast<std::uint32_t>((count + group - 1) / group);
+/// For a kernel that loops over its items, so that any number of them fits one grid.
+inline unsigned blocks_for(std::int64_t items) {
+  return static_cast<unsigned>(std::min<std::int64_t>(items, 1 << 20));
 }
 
 }  // namespace plait::detail::gpu

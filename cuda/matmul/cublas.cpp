@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "core/src/base/message.h"
-#include "cuda/nn/kernels.h"
+#include "core/src/ops/plan.h"
 #include "cuda/runtime/loaded_library.h"
 #include "cuda/runtime/runtime.h"
 
@@ -75,6 +75,10 @@ struct Operand {
   cublasOperation_t operation;  // CUBLAS_OP_T if it lies by columns instead
 };
 
+cudaDataType type_of(float /*value*/) { return CUDA_R_32F; }
+cudaDataType type_of(Half /*value*/) { return CUDA_R_16F; }
+cudaDataType type_of(BFloat16 /*value*/) { return CUDA_R_16BF; }
+
 std::optional<Operand> operand_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
   const ScalarType dtype = matrix.first.dtype;
   const std::int64_t width = element_size(dtype);
@@ -84,9 +88,7 @@ std::optional<Operand> operand_of(const Matrix& matrix, std::int64_t rows, std::
       std::max({leading, rows, columns}) > INT_MAX) {
     return std::nullopt;
   }
-  const cudaDataType type = dtype == kFloat32   ? CUDA_R_32F
-                            : dtype == kFloat16 ? CUDA_R_16F
-                                                : CUDA_R_16BF;
+  const cudaDataType type = dispatch_kernel_float(dtype, []<class T>() { return type_of(T()); });
   return Operand{matrix.first.data, type, static_cast<int>(leading),
                  by_rows ? CUBLAS_OP_N : CUBLAS_OP_T};
 }
@@ -94,8 +96,8 @@ std::optional<Operand> operand_of(const Matrix& matrix, std::int64_t rows, std::
 /// cuBLAS wants both factors in one dtype, and the result in that or in float32. The bias gets
 /// there by way of the output, which must hold it exactly.
 bool dtypes_suit(const LinearPlan& plan) {
-  const ScalarType out = plan.rows.operands[0].first.dtype;
-  const ScalarType x = plan.rows.operands[1].first.dtype;
+  const ScalarType out = plan.rows.dtypes[0];
+  const ScalarType x = plan.rows.dtypes[1];
   if (plan.weight.first.dtype != x) return false;
   return out == kFloat32 || (out == x && (plan.bias.data == nullptr || plan.bias.dtype == out));
 }
@@ -107,8 +109,8 @@ bool has_cublas() { return cublas().is_whole(); }
 bool try_cublas(const LinearPlan& plan, const Stream& bound) {
   if (plan.rows.rank != 1 || plan.inputs == 0 || !dtypes_suit(plan)) return false;
   const auto rows_of = [&](int operand, std::int64_t length) {
-    const RowSet::Operand& rows = plan.rows.operands[operand];
-    return operand_of({rows.first, rows.strides[0]}, plan.rows.count, length);
+    const std::int64_t pitch = plan.rows.inner().strides[operand] * plan.rows.widths[operand];
+    return operand_of({plan.rows.row(operand, 0), pitch}, plan.rows.numel, length);
   };
   const std::optional<Operand> out = rows_of(0, plan.outputs);
   const std::optional<Operand> x = rows_of(1, plan.inputs);
@@ -129,7 +131,7 @@ bool try_cublas(const LinearPlan& plan, const Stream& bound) {
   // In cuBLAS's terms, out [N, M] = weight [N, K] x [K, M].
   const cublasStatus_t status =
       library.gemm(handle, weight->operation, x->operation, static_cast<int>(plan.outputs),
-                   static_cast<int>(plan.rows.count), static_cast<int>(plan.inputs), &alpha,
+                   static_cast<int>(plan.rows.numel), static_cast<int>(plan.inputs), &alpha,
                    weight->data, weight->type, weight->leading, x->data, x->type, x->leading, &beta,
                    out->data, out->type, out->leading, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
   // The first two are for bfloat16 before Ampere. An error for the third would leave the bias in

@@ -4,7 +4,7 @@
 
 #include <plait/stream.h>
 
-#include "core/src/nn/plan.h"
+#include "cuda/matmul/kernels.h"
 
 namespace plait::detail::gpu {
 

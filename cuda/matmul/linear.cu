@@ -3,7 +3,8 @@
 
 #include "cuda/device/floats.cuh"
 #include "cuda/device/launch.cuh"
-#include "cuda/nn/kernels.h"
+#include "cuda/matmul/kernels.h"
+#include "cuda/runtime/kernels.h"
 
 namespace plait::detail::gpu {
 namespace {
@@ -24,9 +25,9 @@ __device__ void finish(const LinearPlan& plan, const Row& out, std::int64_t colu
 __global__ void __launch_bounds__(kThreads) dots_kernel(const __grid_constant__ LinearPlan plan) {
   const int lane = static_cast<int>(threadIdx.x % kWarpLanes);
   for (std::int64_t item = std::int64_t{blockIdx.x} * kWarps + threadIdx.x / kWarpLanes;
-       item < plan.rows.count * plan.outputs; item += std::int64_t{gridDim.x} * kWarps) {
-    const std::int64_t row = item % plan.rows.count;
-    const std::int64_t column = item / plan.rows.count;
+       item < plan.rows.numel * plan.outputs; item += std::int64_t{gridDim.x} * kWarps) {
+    const std::int64_t row = item % plan.rows.numel;
+    const std::int64_t column = item / plan.rows.numel;
     const float part =
         dot(plan.weight.row(column), plan.rows.row(1, row), plan.inputs, lane, kWarpLanes);
     const float sum = across_warp(part, Plus());
@@ -38,15 +39,15 @@ __global__ void __launch_bounds__(kThreads) dots_kernel(const __grid_constant__ 
 constexpr int kStrip = 16;
 constexpr int kSlices = kThreads / kStrip;
 
-/// For [K, N]: a block for each strip of outputs, whose threads take turns along K.
+/// For [K, N]: a block for each strip of outputs, whose threads share K out.
 __global__ void __launch_bounds__(kThreads) sums_kernel(const __grid_constant__ LinearPlan plan) {
   __shared__ float parts[kSlices][kStrip];
   const unsigned place = threadIdx.x % kStrip;
   const unsigned slice = threadIdx.x / kStrip;
-  for (std::int64_t item = blockIdx.x; item < plan.rows.count * pieces_in(plan.outputs, kStrip);
+  for (std::int64_t item = blockIdx.x; item < plan.rows.numel * ceil_div(plan.outputs, kStrip);
        item += gridDim.x) {
-    const std::int64_t row = item % plan.rows.count;
-    const std::int64_t column = item / plan.rows.count * kStrip + place;
+    const std::int64_t row = item % plan.rows.numel;
+    const std::int64_t column = item / plan.rows.numel * kStrip + place;
     const bool inside = column < plan.outputs;
     parts[slice][place] = inside ? dot(plan.weight.row(column), plan.rows.row(1, row), plan.inputs,
                                        static_cast<int>(slice), kSlices)
@@ -89,15 +90,15 @@ __global__ void __launch_bounds__(kThreads) tiles_kernel(const __grid_constant__
   __shared__ Tile weights;
   const unsigned across = threadIdx.x % kSide;
   const unsigned down = threadIdx.x / kSide;
-  const std::int64_t row_tiles = pieces_in(plan.rows.count, kTile);
-  for (std::int64_t item = blockIdx.x; item < row_tiles * pieces_in(plan.outputs, kTile);
+  const std::int64_t row_tiles = ceil_div(plan.rows.numel, kTile);
+  for (std::int64_t item = blockIdx.x; item < row_tiles * ceil_div(plan.outputs, kTile);
        item += gridDim.x) {
     const std::int64_t first_row = item % row_tiles * kTile + down;
     const std::int64_t first_column = item / row_tiles * kTile;
     Row x[kShare];
 #pragma unroll
     for (int i = 0; i < kShare; ++i) {
-      if (first_row + i * kSide < plan.rows.count) x[i] = plan.rows.row(1, first_row + i * kSide);
+      if (first_row + i * kSide < plan.rows.numel) x[i] = plan.rows.row(1, first_row + i * kSide);
     }
     float sums[kShare][kShare] = {};
     for (std::int64_t first_k = 0; first_k < plan.inputs; first_k += kTileDepth) {
@@ -123,7 +124,7 @@ __global__ void __launch_bounds__(kThreads) tiles_kernel(const __grid_constant__
     }
 #pragma unroll
     for (int i = 0; i < kShare; ++i) {
-      if (first_row + i * kSide >= plan.rows.count) continue;
+      if (first_row + i * kSide >= plan.rows.numel) continue;
       const Row out = plan.rows.row(0, first_row + i * kSide);
 #pragma unroll
       for (int j = 0; j < kShare; ++j) {
@@ -135,7 +136,7 @@ __global__ void __launch_bounds__(kThreads) tiles_kernel(const __grid_constant__
 }
 
 __global__ void __launch_bounds__(kThreads) bias_kernel(const __grid_constant__ LinearPlan plan) {
-  for (std::int64_t row = blockIdx.x; row < plan.rows.count; row += gridDim.x) {
+  for (std::int64_t row = blockIdx.x; row < plan.rows.numel; row += gridDim.x) {
     const Row out = plan.rows.row(0, row);
     for (std::int64_t i = threadIdx.x; i < plan.outputs; i += kThreads) finish(plan, out, i, 0);
   }
@@ -143,22 +144,22 @@ __global__ void __launch_bounds__(kThreads) bias_kernel(const __grid_constant__ 
 
 }  // namespace
 
-cudaError_t launch_linear(const LinearPlan& plan, cudaStream_t stream) {
-  const std::int64_t rows = plan.rows.count;
+cudaError_t launch_plan(const LinearPlan& plan, cudaStream_t stream) {
+  const std::int64_t rows = plan.rows.numel;
   if (rows > kFewRows) {
-    const std::int64_t tiles = pieces_in(rows, kTile) * pieces_in(plan.outputs, kTile);
+    const std::int64_t tiles = ceil_div(rows, kTile) * ceil_div(plan.outputs, kTile);
     return launch(tiles_kernel, blocks_for(tiles), kThreads, stream, plan);
   }
   if (lies_by_rows(plan)) {
-    return launch(dots_kernel, blocks_for(pieces_in(rows * plan.outputs, kWarps)), kThreads, stream,
+    return launch(dots_kernel, blocks_for(ceil_div(rows * plan.outputs, kWarps)), kThreads, stream,
                   plan);
   }
-  return launch(sums_kernel, blocks_for(rows * pieces_in(plan.outputs, kStrip)), kThreads, stream,
+  return launch(sums_kernel, blocks_for(rows * ceil_div(plan.outputs, kStrip)), kThreads, stream,
                 plan);
 }
 
 cudaError_t launch_bias(const LinearPlan& plan, cudaStream_t stream) {
-  return launch(bias_kernel, blocks_for(plan.rows.count), kThreads, stream, plan);
+  return launch(bias_kernel, blocks_for(plan.rows.numel), kThreads, stream, plan);
 }
 
 }  // namespace plait::detail::gpu

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/src/base/message.h"
+#include "core/src/base/rounding.h"
 #include "cuda/runtime/runtime.h"
 
 namespace plait::detail::gpu {
@@ -25,13 +26,10 @@ constexpr std::size_t kLargestMedium = 10 * kMiB;
 constexpr std::size_t kMostPinnedPerByte = 8;
 constexpr std::size_t kLargestBlock = std::size_t{1} << 60;
 
-std::size_t round_up(std::size_t bytes, std::size_t unit) {
-  return (bytes + unit - 1) / unit * unit;
-}
-
 std::size_t segment_size_for(std::size_t size) {
   if (size <= kLargestSmall) return 2 * kLargestSmall;
-  return size <= kLargestMedium ? 2 * kLargestMedium : round_up(size, kPage);
+  return size <= kLargestMedium ? 2 * kLargestMedium
+                                : static_cast<std::size_t>(round_up(size, kPage));
 }
 
 bool is_in_proportion(std::size_t size, std::size_t segment_size) {
@@ -177,6 +175,7 @@ void DeviceAllocator::leave_pool(Blocks::iterator whole) noexcept {
 }
 
 void DeviceAllocator::mark_idle(Blocks::iterator block) noexcept {
+  block->second.idle_since = clock_++;
   block->second.entry.value() = {block->second.size, block->first};
   idle_list(block->second).insert(std::exchange(block->second.entry, {}));
 }
@@ -227,17 +226,22 @@ void DeviceAllocator::release_segments_while(Predicate needed) noexcept {
   if (blocks_.empty() || !needed()) return;  // an unused GPU is not given a context
   const DeviceGuard guard(device_);
   const RelaxedCapture relaxed;
-  for (auto entry = blocks_.begin(); entry != blocks_.end() && needed();) {
-    const Block& block = entry->second;
-    if (!block.is_idle() || block.size != block.segment_size) {
-      ++entry;
-      continue;
+  // Oldest first, to within a factor of two, which takes few passes and no memory.
+  for (int bits = static_cast<int>(std::bit_width(clock_)); bits-- > 0;) {
+    for (auto entry = blocks_.begin(); entry != blocks_.end();) {
+      if (!needed()) return;
+      const Block& block = entry->second;
+      const bool old = (clock_ - block.idle_since) >> bits != 0;
+      if (!old || !block.is_idle() || block.size != block.segment_size) {
+        ++entry;
+        continue;
+      }
+      pools_.at(block.stream).last_free.wait();  // cudaFree does not promise to
+      succeeded(cudaFree(block.segment));
+      ledger_.released(block.size);
+      leave_pool(entry);
+      entry = blocks_.erase(entry);
     }
-    pools_.at(block.stream).last_free.wait();  // cudaFree does not promise to
-    succeeded(cudaFree(block.segment));
-    ledger_.released(block.size);
-    leave_pool(entry);
-    entry = blocks_.erase(entry);
   }
 }
 

@@ -59,6 +59,7 @@ class DeviceAllocator final : public LedgerAllocator {
     Tier tier;
     /// Its place among the idle blocks, kept while it is in use, so that freeing takes no memory.
     IdleBlocks::node_type entry = unlisted_entry();
+    std::uint64_t idle_since = 0;
 
     bool is_idle() const { return entry.empty(); }
   };
@@ -89,6 +90,7 @@ class DeviceAllocator final : public LedgerAllocator {
   const CudaDevice device_;
   const std::string name_;
   Blocks blocks_;
+  std::uint64_t clock_ = 0;  // counts the blocks that have become idle
   std::map<cudaStream_t, Pool> pools_;
 };
 

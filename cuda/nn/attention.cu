@@ -3,9 +3,10 @@
 
 #include <cfloat>
 
+#include "core/src/nn/plan.h"
 #include "cuda/device/floats.cuh"
 #include "cuda/device/launch.cuh"
-#include "cuda/nn/kernels.h"
+#include "cuda/runtime/kernels.h"
 
 namespace plait::detail::gpu {
 namespace {
@@ -14,14 +15,14 @@ constexpr int kThreads = 128;
 // In place of a weight: the value must not even be read, as it may be NaN.
 constexpr float kHidden = -1;
 
-/// `columns` of the output go to one block. If they are fewer than its threads, the rest help, by
-/// taking turns along the keys.
+/// `columns` of the output go to one block. If they are fewer than its threads, the rest help, each
+/// with some of the keys.
 __global__ void __launch_bounds__(kThreads)
     attention_kernel(const __grid_constant__ AttentionPlan plan, std::int64_t items, int columns) {
   __shared__ float weights[kThreads];
   __shared__ float shared[kThreads / kWarpLanes];
   const int thread = static_cast<int>(threadIdx.x);
-  const std::int64_t strips = pieces_in(plan.value_size, columns);
+  const std::int64_t strips = ceil_div(plan.value_size, columns);
   for (std::int64_t item = blockIdx.x; item < items; item += gridDim.x) {
     const std::int64_t column = item % strips * columns + thread % columns;
     const std::int64_t index = item / strips % plan.queries;
@@ -68,11 +69,11 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-cudaError_t launch_attention(const AttentionPlan& plan, cudaStream_t stream) {
+cudaError_t launch_plan(const AttentionPlan& plan, cudaStream_t stream) {
   int columns = kThreads;
   while (columns > kWarpLanes && columns / 2 >= plan.value_size) columns /= 2;
   const std::int64_t items =
-      plan.batch * plan.heads * plan.queries * pieces_in(plan.value_size, columns);
+      plan.batch * plan.heads * plan.queries * ceil_div(plan.value_size, columns);
   return launch(attention_kernel, blocks_for(items), kThreads, stream, plan, items, columns);
 }
 

@@ -5,10 +5,11 @@
 #include <cstdint>
 
 #include "core/src/quant/plan.h"
-#include "cuda/copy/kernels.h"
 #include "cuda/device/float_pairs.cuh"
+#include "cuda/device/floats.cuh"
 #include "cuda/device/indexing.cuh"
 #include "cuda/device/pack.cuh"
+#include "cuda/device/pieces.h"
 
 namespace plait::detail::gpu {
 
@@ -36,7 +37,7 @@ class GridIndexer {
       : narrow_(grid.numel <= index_limits.elements_per_launch),
         rank_(grid.rank),
         rows_(grid.numel / grid.inner().size),
-        groups_per_row_(length((grid.inner().size - 1) / kGroup + 1)) {
+        groups_per_row_(length(ceil_div(grid.inner().size, kGroup))) {
     for (int i = 0; i < rank_; ++i) {
       const BlockAxis& axis = grid.axes[rank_ - 1 - i];
       axes_[i] = {length(axis.size), length(axis.block), axis.block_stride};
@@ -185,15 +186,14 @@ struct GroupFloats {
 
   __device__ static GroupFloats load(ScalarType dtype, const std::byte* first,
                                      std::int64_t position, int count) {
-    if (dtype == kFloat32) return decode<float>(GroupBits<32>::load(first + position * 4, count));
-    const auto bits = GroupBits<16>::load(first + position * 2, count);
-    return dtype == kFloat16 ? decode<Half>(bits) : decode<BFloat16>(bits);
+    return with_float(dtype, [&]<class T>(T) {
+      return decode<T>(GroupBits<8 * sizeof(T)>::load(first + position * sizeof(T), count));
+    });
   }
 
   __device__ void store(ScalarType dtype, std::byte* first, std::int64_t position,
                         int count) const {
-    if (dtype == kFloat32) return encode<float>().store(first + position * 4, count);
-    (dtype == kFloat16 ? encode<Half>() : encode<BFloat16>()).store(first + position * 2, count);
+    with_float(dtype, [&]<class T>(T) { encode<T>().store(first + position * sizeof(T), count); });
   }
 };
 

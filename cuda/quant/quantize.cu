@@ -1,9 +1,9 @@
 // Quantizing and dequantizing: a group of values for each thread, and a kernel each way for each
 // kind of code.
 
-#include "cuda/copy/kernels.h"
 #include "cuda/device/launch.cuh"
 #include "cuda/quant/block_grid.cuh"
+#include "cuda/runtime/kernels.h"
 
 namespace plait::detail::gpu {
 namespace {
@@ -117,8 +117,8 @@ template <bool ToCodes>
 cudaError_t launch_coding(const QuantizePlan& plan, cudaStream_t stream) {
   const auto launch_for = [&]<class Codes>(Codes) {
     const CodingJob job = {GridIndexer(plan.grid), plan, code_limits(plan.code_dtype),
-                           (plan.grid.inner().size * Codes::kBits + 7) / 8};
-    return launch(coding_kernel<Codes, ToCodes>, groups_of(kThreads, job.grid.groups()), kThreads,
+                           ceil_div(plan.grid.inner().size * Codes::kBits, 8)};
+    return launch(coding_kernel<Codes, ToCodes>, ceil_div(job.grid.groups(), kThreads), kThreads,
                   stream, job);
   };
   const ScalarType dtype = plan.code_dtype;
@@ -132,12 +132,9 @@ cudaError_t launch_coding(const QuantizePlan& plan, cudaStream_t stream) {
 
 }  // namespace
 
-cudaError_t launch_quantize(const QuantizePlan& plan, cudaStream_t stream) {
-  return launch_coding<true>(plan, stream);
-}
-
-cudaError_t launch_dequantize(const QuantizePlan& plan, cudaStream_t stream) {
-  return launch_coding<false>(plan, stream);
+cudaError_t launch_plan(const QuantizePlan& plan, cudaStream_t stream) {
+  return plan.direction == Coding::ToCodes ? launch_coding<true>(plan, stream)
+                                           : launch_coding<false>(plan, stream);
 }
 
 }  // namespace plait::detail::gpu

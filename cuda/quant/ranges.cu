@@ -1,9 +1,9 @@
 // The range of each block. A thread keeps widening one range while its values stay in one block, so
 // that few updates reach memory. Those are integer maxima, whose order does not matter.
 
-#include "cuda/copy/kernels.h"
 #include "cuda/device/launch.cuh"
 #include "cuda/quant/block_grid.cuh"
+#include "cuda/runtime/kernels.h"
 
 namespace plait::detail::gpu {
 namespace {
@@ -104,14 +104,14 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-cudaError_t launch_find_ranges(const RangePlan& plan, cudaStream_t stream) {
+cudaError_t launch_plan(const RangePlan& plan, cudaStream_t stream) {
   const RangeJob job = {GridIndexer(plan.grid), plan.value_dtype, plan.values, plan.ranges};
   if (job.grid.block_length() > 1) {
-    return launch(along_rows_kernel, groups_of(kThreads * kItemsPerThread, job.grid.groups()),
+    return launch(along_rows_kernel, ceil_div(job.grid.groups(), kThreads * kItemsPerThread),
                   kThreads, stream, job);
   }
-  const std::int64_t threads = ((job.grid.rows() - 1) / kRowsPerThread + 1) * job.grid.row_length();
-  return launch(down_columns_kernel, groups_of(kThreads, threads), kThreads, stream, job, threads);
+  const std::int64_t threads = ceil_div(job.grid.rows(), kRowsPerThread) * job.grid.row_length();
+  return launch(down_columns_kernel, ceil_div(threads, kThreads), kThreads, stream, job, threads);
 }
 
 }  // namespace plait::detail::gpu

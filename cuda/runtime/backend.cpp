@@ -1,77 +1,93 @@
 #include "core/src/backend/backend.h"
 
-#include <initializer_list>
-
-#include "cuda/copy/kernels.h"
+#include "core/src/base/message.h"
+#include "core/src/matmul/plan.h"
 #include "cuda/copy/transfer.h"
+#include "cuda/matmul/cublas.h"
 #include "cuda/memory/device_allocator.h"
-#include "cuda/nn/backend.h"
+#include "cuda/runtime/kernels.h"
 #include "cuda/runtime/runtime.h"
 #include "cuda/runtime/stream_use.h"
 
 namespace plait::detail {
-namespace gpu {
 namespace {
 
 template <class Plan>
-void run(const char* operation, cudaError_t (*launch)(const Plan&, cudaStream_t), const Plan& plan,
-         std::initializer_list<const Tensor*> tensors, const Context& context) {
-  enqueue(operation, tensors, context,
-          [&](const Stream& stream) { return launch(plan, handle_of(stream)); });
+void enqueue_plan(const Plan& plan, const Launch& launch) {
+  gpu::enqueue(
+      launch, [&](const Stream& stream) { return gpu::launch_plan(plan, gpu::handle_of(stream)); });
 }
 
-class CudaBackend final : public Backend {
- public:
-  Device resolve(const char* operation, Device device) override {
-    return require_device(operation, device);
-  }
-
-  std::shared_ptr<Allocator> default_allocator(Device device) override {
-    return device_allocator(cuda_device(device));
-  }
-
-  void copy(const CopyPlan& plan, const Tensor& dst, const Tensor& src,
-            const Context& context) override {
-    if (dst.device() != src.device()) return transfer(plan, dst, src, context);
-    run("copy_", launch_copy, plan, {&dst, &src}, context);
-  }
-
-  void fill(const FillPlan& plan, const Tensor& dst, const Context& context) override {
-    run("fill_", launch_fill, plan, {&dst}, context);
-  }
-
-  void quantize(const QuantizePlan& plan, const QuantizeTensors& tensors,
-                const Context& context) override {
-    run("quantize", launch_quantize, plan,
-        {&tensors.values, &tensors.codes, &tensors.scales, &tensors.zero_points}, context);
-  }
-
-  void dequantize(const QuantizePlan& plan, const QuantizeTensors& tensors,
-                  const Context& context) override {
-    run("dequantize", launch_dequantize, plan,
-        {&tensors.values, &tensors.codes, &tensors.scales, &tensors.zero_points}, context);
-  }
-
-  void find_ranges(const RangePlan& plan, const Tensor& values, const Tensor& ranges,
-                   const Context& context) override {
-    run("choose_quant_params", launch_find_ranges, plan, {&values, &ranges}, context);
-  }
-
-  void hand_over(const Tensor& tensor, const Stream& consumer) override {
-    wait_for_uses(tensor, bind("to_dlpack", consumer, cuda_device(tensor.device())));
-  }
-
-  NnBackend& nn() override { return nn_backend(); }
-
-  void retire(Storage& storage) noexcept override { gpu::retire(storage); }
-};
+const Tensor& output_of(const Launch& launch) { return *launch.tensors.begin()[0]; }
+const Tensor& source_of(const Launch& copy) { return *copy.tensors.begin()[1]; }
 
 }  // namespace
-}  // namespace gpu
 
-Backend& cuda_backend() {
-  static gpu::CudaBackend backend;
-  return backend;
+template <>
+Device CudaBackend::resolve(const char* operation, Device device) {
+  return gpu::require_device(operation, device);
 }
+
+template <>
+std::shared_ptr<Allocator> CudaBackend::default_allocator(Device device) {
+  return gpu::device_allocator(gpu::cuda_device(device));
+}
+
+template <>
+bool CudaBackend::can_wait(const Launch& launch) {
+  const Stream& stream = gpu::bind(launch.operation, launch.context.stream,
+                                   gpu::cuda_device(output_of(launch).device()));
+  const gpu::DeviceGuard guard(launch.operation, gpu::device_of(stream));
+  return !launch.context.non_blocking && !gpu::is_capturing(gpu::handle_of(stream));
+}
+
+template <>
+void CudaBackend::hand_over(const Tensor& tensor, const Stream& consumer) {
+  gpu::wait_for_uses(tensor, gpu::bind("to_dlpack", consumer, gpu::cuda_device(tensor.device())));
+}
+
+template <>
+void CudaBackend::retire(Storage& storage) noexcept {
+  gpu::retire(storage);
+}
+
+template <>
+std::string CudaBackend::describe(const CopyPlan& /*plan*/, const Launch& launch) {
+  const Device to = output_of(launch).device();
+  const Device from = source_of(launch).device();
+  if (to != from) return join_text("crossing from ", from, " to ", to, " as one dense run");
+  return "cuda kernel: chosen at the launch, by the dtypes, the sizes and the alignment";
+}
+
+template <>
+void CudaBackend::run(const CopyPlan& plan, const Launch& launch) {
+  if (output_of(launch).device() == source_of(launch).device()) return enqueue_plan(plan, launch);
+  gpu::transfer(plan, output_of(launch), source_of(launch), launch.context);
+}
+
+template <>
+void CudaBackend::run(const LinearPlan& plan, const Launch& launch) {
+  gpu::enqueue(launch, [&](const Stream& stream) {
+    const cudaStream_t handle = gpu::handle_of(stream);
+    // cuBLAS would put allocations of its own into a graph.
+    const bool many = plan.rows.numel > gpu::kFewRows && !gpu::is_capturing(handle);
+    return many && gpu::try_cublas(plan, stream) ? cudaSuccess : gpu::launch_plan(plan, handle);
+  });
+}
+
+#define PLAIT_RUN(Plan)                                           \
+  template <>                                                     \
+  void CudaBackend::run(const Plan& plan, const Launch& launch) { \
+    enqueue_plan(plan, launch);                                   \
+  }
+PLAIT_RUN(FillPlan)
+PLAIT_RUN(ElementwisePlan)
+PLAIT_RUN(ReducePlan)
+PLAIT_RUN(QuantizePlan)
+PLAIT_RUN(RangePlan)
+PLAIT_RUN(NormalizePlan)
+PLAIT_RUN(RopePlan)
+PLAIT_RUN(EmbeddingPlan)
+PLAIT_RUN(AttentionPlan)
 
 }  // namespace plait::detail

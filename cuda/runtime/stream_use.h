@@ -6,8 +6,7 @@
 #include <plait/stream.h>
 #include <plait/tensor.h>
 
-#include <initializer_list>
-
+#include "core/src/backend/backend.h"
 #include "core/src/memory/storage.h"
 #include "cuda/runtime/runtime.h"
 
@@ -16,17 +15,17 @@ namespace plait::detail::gpu {
 /// Call before enqueuing work that uses `tensor`, on any device, on `bound`.
 void record_use(const Tensor& tensor, const Stream& bound);
 
-/// Calls `work(bound)`, which enqueues something that uses `tensors` and returns a `cudaError_t`,
-/// with their GPU current. They are on one GPU or, after the first, undefined.
+/// Calls `work(bound)`, which enqueues something that uses the launch's tensors and returns a
+/// `cudaError_t`, with their GPU current.
 template <class Work>
-void enqueue(const char* operation, std::initializer_list<const Tensor*> tensors,
-             const Context& context, const Work& work) {
-  const Stream& stream = bind(operation, context.stream, cuda_device((*tensors.begin())->device()));
-  const DeviceGuard guard(operation, device_of(stream));
-  for (const Tensor* tensor : tensors) {
+void enqueue(const Launch& launch, const Work& work) {
+  const CudaDevice device = cuda_device((*launch.tensors.begin())->device());
+  const Stream& stream = bind(launch.operation, launch.context.stream, device);
+  const DeviceGuard guard(launch.operation, device_of(stream));
+  for (const Tensor* tensor : launch.tensors) {
     if (tensor->defined()) record_use(*tensor, stream);
   }
-  check(operation, work(stream));
+  check(launch.operation, work(stream));
 }
 
 /// Makes `bound` wait for every stream that the tensor, which is on its GPU, has been used on.

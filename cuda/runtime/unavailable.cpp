@@ -3,6 +3,8 @@
 #include <plait/cu.h>
 #include <plait/stream.h>
 
+#include <cstdlib>
+
 #include "core/src/backend/backend.h"
 #include "core/src/base/message.h"
 #include "core/src/tensor/tensor_access.h"
@@ -15,39 +17,36 @@ namespace {
                "CUDA is not available: ", cu::unavailable_reason());
 }
 
-// No CUDA tensor can exist, so only `resolve` is ever reached.
-class UnavailableBackend final : public detail::Backend {
- public:
-  Device resolve(const char* operation, Device /*device*/) override { refuse(operation); }
-  std::shared_ptr<Allocator> default_allocator(Device /*device*/) override { refuse("allocate"); }
-  void copy(const detail::CopyPlan& /*plan*/, const Tensor& /*dst*/, const Tensor& /*src*/,
-            const Context& /*context*/) override {
-    refuse("copy_");
-  }
-  void fill(const detail::FillPlan& /*plan*/, const Tensor& /*dst*/,
-            const Context& /*context*/) override {
-    refuse("fill_");
-  }
-  void quantize(const detail::QuantizePlan& /*plan*/, const detail::QuantizeTensors& /*tensors*/,
-                const Context& /*context*/) override {
-    refuse("quantize");
-  }
-  void dequantize(const detail::QuantizePlan& /*plan*/, const detail::QuantizeTensors& /*tensors*/,
-                  const Context& /*context*/) override {
-    refuse("dequantize");
-  }
-  void find_ranges(const detail::RangePlan& /*plan*/, const Tensor& /*values*/,
-                   const Tensor& /*ranges*/, const Context& /*context*/) override {
-    refuse("choose_quant_params");
-  }
-};
-
 }  // namespace
 
-detail::Backend& detail::cuda_backend() {
-  static UnavailableBackend backend;
-  return backend;
+// No CUDA tensor can exist, so only `resolve` is ever reached.
+
+template <>
+Device detail::CudaBackend::resolve(const char* operation, Device /*device*/) {
+  refuse(operation);
 }
+
+#define PLAIT_UNREACHED(Result, ...)        \
+  template <>                               \
+  Result detail::CudaBackend::__VA_ARGS__ { \
+    std::abort();                           \
+  }
+PLAIT_UNREACHED(std::shared_ptr<Allocator>, default_allocator(Device))
+PLAIT_UNREACHED(bool, can_wait(const Launch&))
+PLAIT_UNREACHED(void, hand_over(const Tensor&, const Stream&))
+PLAIT_UNREACHED(void, retire(Storage&) noexcept)
+PLAIT_UNREACHED(std::string, describe(const CopyPlan&, const Launch&))
+PLAIT_UNREACHED(void, run(const CopyPlan&, const Launch&))
+PLAIT_UNREACHED(void, run(const FillPlan&, const Launch&))
+PLAIT_UNREACHED(void, run(const ElementwisePlan&, const Launch&))
+PLAIT_UNREACHED(void, run(const ReducePlan&, const Launch&))
+PLAIT_UNREACHED(void, run(const QuantizePlan&, const Launch&))
+PLAIT_UNREACHED(void, run(const RangePlan&, const Launch&))
+PLAIT_UNREACHED(void, run(const LinearPlan&, const Launch&))
+PLAIT_UNREACHED(void, run(const NormalizePlan&, const Launch&))
+PLAIT_UNREACHED(void, run(const RopePlan&, const Launch&))
+PLAIT_UNREACHED(void, run(const EmbeddingPlan&, const Launch&))
+PLAIT_UNREACHED(void, run(const AttentionPlan&, const Launch&))
 
 int cu::device_count() { return 0; }
 

@@ -58,6 +58,8 @@ static const dim3& blockDim = cuda_sim::position.block_size;
 static const dim3& gridDim = cuda_sim::position.grid_size;
 inline constexpr int warpSize = 32;
 
+[[noreturn]] inline void __trap() { __builtin_trap(); }
+
 inline void __syncthreads(int line = __builtin_LINE()) { cuda_sim::block_barrier(line); }
 
 template <class T>

@@ -37,11 +37,11 @@ class PLAIT_API Executor {
 };
 
 /// plait's own pool. Its threads start with the first job that is big enough, sleep when idle, and
-/// start afresh in a forked child. A call that finds them busy does its work on the calling thread.
+/// start afresh in a forked child. Jobs from several threads run side by side and share them.
 PLAIT_API Executor& default_executor();
 
 /// The default pool's size, the calling thread included: what `set_num_threads` was last given, or
-/// else PLAIT_NUM_THREADS, or else what the affinity mask and the cgroup quota allow.
+/// else PLAIT_NUM_THREADS, or else what the process's CPUs and its cgroup quota allow.
 PLAIT_API int num_threads();
 
 /// From 1 to 1024, or it throws. May be called at any time; jobs under way keep their threads.

@@ -20,15 +20,21 @@ using detail::fail;
 using detail::TensorAccess;
 
 void check_convertible(const char* operation, const Tensor& src, ScalarType dtype) {
-  if (!can_convert(src.scalar_type(), dtype)) {
-    fail(ErrorCode::Unsupported, operation, "cannot convert ", src, " to ", dtype,
-         ": quantized and bits dtypes hold raw codes; use reinterpret() to see the bits");
+  if (can_convert(src.scalar_type(), dtype)) return;
+  const char* remedy = "use reinterpret() to see the bits";
+  if (is_quantized_type(src.scalar_type()) && is_numeric_type(dtype)) {
+    remedy = "call dequantize() with their scale";
+  } else if (is_quantized_type(dtype) && is_floating_type(src.scalar_type())) {
+    remedy = "call quantize() with a scale";
+  } else if (is_quantized_type(dtype) && is_numeric_type(src.scalar_type())) {
+    remedy = "call quantize() on floats, or reinterpret() on integers that are the codes";
   }
+  fail(ErrorCode::Unsupported, operation, "cannot convert ", src, " to ", dtype,
+       ": quantized and bits dtypes hold raw codes; ", remedy);
 }
 
 void execute(const CopyPlan& plan, const Tensor& dst, const Tensor& src, const Context& context) {
-  if (plan.kind == detail::CopyKind::Nothing) return;
-  detail::backend_for(dst.is_cuda() ? dst.device() : src.device()).copy(plan, dst, src, context);
+  if (plan.numel > 0) execute(plan, {"copy_", {&dst, &src}, context});
 }
 
 /// `src` with one entry on each axis of stride 0, which broadcasting then restores.
@@ -43,16 +49,16 @@ void copy_staged(const Tensor& dst, const Tensor& src, const Context& context) {
   Context staging = context;
   staging.allocator = detail::allocator_for("copy_", context, src.device());
   const Tensor staged = without_repeats(src).clone(staging);
-  execute(detail::plan_copy(dst, staged), dst, staged, context);
+  execute(CopyPlan(dst, staged), dst, staged, context);
 }
 
 Tensor fill(const char* operation, const Tensor& dst, const Scalar& value, const Context& context) {
   TensorAccess::check_writable(operation, dst);
   std::byte element[sizeof(ComplexDouble)];
   value.store(dst.scalar_type(), element, operation);
-  const detail::FillPlan plan = detail::plan_fill(dst, element);
+  const detail::FillPlan plan(dst, element);
   Tensor result = dst;  // before the first write, as in copy_
-  if (plan.numel > 0) detail::backend_for(dst.device()).fill(plan, dst, context);
+  if (plan.numel > 0) execute(plan, {operation, {&dst}, context});
   return result;
 }
 
@@ -74,21 +80,13 @@ void detail::check_copy(const Tensor& dst, const Tensor& src) {
   }
 }
 
-bool detail::copies_onto_itself(const CopyPlan& plan) {
-  if (plan.dst != plan.src || plan.dst_dtype != plan.src_dtype) return false;
-  for (int i = 0; i < plan.rank; ++i) {
-    if (plan.axes[i].dst_stride != plan.axes[i].src_stride) return false;
-  }
-  return true;
-}
-
 Tensor Tensor::copy_(const Tensor& src, const Context& context) const {
   detail::check_copy(*this, src);
   Tensor self = *this;  // above rank 6 this allocates, so it comes before the first write
-  const CopyPlan plan = detail::plan_copy(*this, src);
+  const CopyPlan plan(*this, src);
   if (overlap(*this, src) == Overlap::No) {
     execute(plan, *this, src, context);
-  } else if (!copies_onto_itself(plan)) {
+  } else if (!plan.copies_onto_itself()) {
     copy_staged(*this, src, context);
   }
   return self;
@@ -110,7 +108,7 @@ Tensor Tensor::copied(const char* operation, Device device, ScalarType dtype, Me
   Tensor result =
       detail::make_tensor(operation, dtype, sizes_, detail::strides_like(operation, *this, format),
                           device, context.allocator, context.stream);
-  execute(detail::plan_copy(result, *this), result, *this, context);
+  execute(CopyPlan(result, *this), result, *this, context);
   return result;
 }
 

@@ -57,7 +57,8 @@ Dims exported_strides(const Tensor& tensor) {
 
 void hand_over(const Tensor& tensor, const DLPackOptions& options) {
   if (!options.consumer_stream) return;
-  detail::backend_for(tensor.device()).hand_over(tensor, *options.consumer_stream);
+  detail::with_backend(tensor.device(),
+                       [&](auto backend) { backend.hand_over(tensor, *options.consumer_stream); });
 }
 
 template <class AnyManaged>

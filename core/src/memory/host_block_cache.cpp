@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
+#include <new>
 
 #include "core/src/base/message.h"
 #include "core/src/memory/poison.h"
@@ -13,10 +13,6 @@ namespace {
 
 constexpr std::size_t kUnit = kStorageAlignment;
 constexpr std::size_t kLargestBlock = std::size_t{1} << 60;
-
-/// Where an idle block points to the next. The leak checker follows no poisoned pointer, so this
-/// one is left readable, and lies away from the first element, where stale pointers mostly point.
-void* link_of(void* block) { return static_cast<std::byte*>(block) + kUnit - sizeof(void*); }
 
 // Classes count units as a float with three mantissa bits does: 1, 2, .. 16, 18, .. 32, 36, ..
 int size_class_of(std::size_t bytes, std::size_t alignment) {
@@ -32,6 +28,12 @@ std::size_t size_of_class(int size_class) {
 
 }  // namespace
 
+// The leak checker follows no poisoned pointer, so the links are left readable. They lie away from
+// the first element, where stale pointers mostly point.
+std::size_t HostBlockCache::offset_of_links(std::size_t size) {
+  return std::min(size, 2 * kUnit) - sizeof(Idle);
+}
+
 void* HostBlockCache::allocate(std::size_t bytes, std::size_t alignment, const Stream& /*stream*/) {
   if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
     fail(ErrorCode::InvalidArgument, "allocate", "the alignment must be a power of two up to ",
@@ -41,7 +43,8 @@ void* HostBlockCache::allocate(std::size_t bytes, std::size_t alignment, const S
   if (bytes > kLargestBlock) ledger_.throw_out_of_memory(memory_, bytes);
   const int size_class = size_class_of(bytes, alignment);
   const std::size_t size = size_of_class(size_class);
-  void* block = idle_[size_class] != nullptr ? pop(size_class) : reserve(size, bytes);
+  Idle* const newest = idle_[size_class].newest;
+  void* block = newest != nullptr ? take(size_class, newest) : reserve(size, bytes);
   ledger_.allocated(size);
   poison(block, size);
   unpoison(block, bytes);
@@ -65,9 +68,12 @@ void HostBlockCache::deallocate(void* block, std::size_t bytes, std::size_t alig
     }
   }
   poison(block, size);
-  unpoison(link_of(block), sizeof(void*));
-  std::memcpy(link_of(block), &idle_[size_class], sizeof(void*));
-  idle_[size_class] = block;
+  void* const links = static_cast<std::byte*>(block) + offset_of_links(size);
+  unpoison(links, sizeof(Idle));
+  IdleList& list = idle_[size_class];
+  Idle* const idle = new (links) Idle{list.newest, nullptr, clock_++};
+  (list.newest != nullptr ? list.newest->newer : list.oldest) = idle;
+  list.newest = idle;
 }
 
 void* HostBlockCache::reserve(std::size_t size, std::size_t requested) {
@@ -85,20 +91,27 @@ void* HostBlockCache::reserve(std::size_t size, std::size_t requested) {
   return block;
 }
 
-void* HostBlockCache::pop(int size_class) noexcept {
-  void* block = idle_[size_class];
-  unpoison(block, size_of_class(size_class));
-  std::memcpy(&idle_[size_class], link_of(block), sizeof(void*));
+void* HostBlockCache::take(int size_class, Idle* idle) noexcept {
+  IdleList& list = idle_[size_class];
+  (idle->newer != nullptr ? idle->newer->older : list.newest) = idle->older;
+  (idle->older != nullptr ? idle->older->newer : list.oldest) = idle->newer;
+  const std::size_t size = size_of_class(size_class);
+  void* block = reinterpret_cast<std::byte*>(idle) - offset_of_links(size);
+  unpoison(block, size);
   return block;
 }
 
 template <class Predicate>
 void HostBlockCache::evict_while(Predicate needed) noexcept {
-  for (int size_class = kSizeClasses - 1; size_class >= 0 && needed(); --size_class) {
-    while (idle_[size_class] != nullptr && needed()) {
-      release(pop(size_class), size_of_class(size_class));
-      ledger_.released(size_of_class(size_class));
-    }
+  const auto idle_since = [](const IdleList& list) {
+    return list.oldest != nullptr ? list.oldest->since : UINT64_MAX;
+  };
+  while (needed()) {
+    const auto list = std::ranges::min_element(idle_, {}, idle_since);
+    if (list->oldest == nullptr) return;
+    const auto size_class = static_cast<int>(list - idle_.begin());
+    release(take(size_class, list->oldest), size_of_class(size_class));
+    ledger_.released(size_of_class(size_class));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 
 #include "core/src/memory/memory_ledger.h"
@@ -14,7 +15,8 @@ namespace plait::detail {
 ///
 /// Sizes are rounded up to one of eight steps between powers of two, so at most an eighth is
 /// wasted. Each size has a list of idle blocks, linked through the blocks themselves, so that
-/// freeing never allocates. Blocks are not split or merged.
+/// freeing never allocates. Blocks are not split or merged. The one that has been idle longest is
+/// the first to go back to the system.
 class HostBlockCache : public LedgerAllocator {
  public:
   /// Alignments above this are refused.
@@ -40,15 +42,28 @@ class HostBlockCache : public LedgerAllocator {
  private:
   static constexpr int kSizeClasses = 8 * 56;
 
+  /// Lies inside an idle block.
+  struct Idle {
+    Idle* older;
+    Idle* newer;
+    std::uint64_t since;
+  };
+  struct IdleList {
+    Idle* newest;
+    Idle* oldest;
+  };
+
+  static std::size_t offset_of_links(std::size_t size);
   void shrink_to_limits() noexcept final;
   void* reserve(std::size_t size, std::size_t requested);
-  void* pop(int size_class) noexcept;
-  /// Releases idle blocks, largest first, while `needed()`.
+  void* take(int size_class, Idle* idle) noexcept;
+  /// Releases idle blocks, oldest first, while `needed()`.
   template <class Predicate>
   void evict_while(Predicate needed) noexcept;
 
   const char* memory_;
-  std::array<void*, kSizeClasses> idle_ = {};
+  std::array<IdleList, kSizeClasses> idle_ = {};
+  std::uint64_t clock_ = 0;  // counts frees
 };
 
 }  // namespace plait::detail

@@ -17,10 +17,10 @@ StorageRef allocate_storage(const char* operation, std::int64_t nbytes, Device d
   auto* storage = new Storage({nullptr, 0, device});
   StorageRef reference(storage);
   if (allocator || !device.is_cpu()) {
-    storage->allocator = allocator ? allocator : cuda_backend().default_allocator(device);
+    storage->allocator = allocator ? allocator : CudaBackend::default_allocator(device);
   } else {
     // It is never destroyed, and asking for it each time is a tenth of a small tensor's cost.
-    static Allocator* const host = cpu_backend().default_allocator(device).get();
+    static Allocator* const host = CpuBackend::default_allocator(device).get();
     storage->allocator = {std::shared_ptr<void>(), host};
   }
   if (!device.is_cpu()) storage->stream = stream;
@@ -59,7 +59,7 @@ StorageRef wrap_storage(std::byte* data, std::int64_t nbytes, Device device,
 
 void destroy(StorageHeader* header) noexcept {
   auto* storage = static_cast<Storage*>(header);
-  if (!storage->other_streams.empty()) cuda_backend().retire(*storage);
+  if (!storage->other_streams.empty()) CudaBackend::retire(*storage);
   if (storage->allocator && storage->data != nullptr) {
     storage->allocator->deallocate(storage->data, static_cast<std::size_t>(storage->nbytes),
                                    kStorageAlignment, storage->stream);

@@ -1,4 +1,4 @@
-// From a Granularity to the grid of blocks that backends work on.
+// From a Granularity to the blocks that it cuts a tensor into.
 
 #include "core/src/quant/granularity.h"
 
@@ -7,33 +7,12 @@
 #include <utility>
 
 #include "core/src/base/message.h"
-#include "core/src/quant/plan.h"
+#include "core/src/base/rounding.h"
 #include "core/src/tensor/extents.h"
 
 namespace plait {
-namespace {
 
-using detail::BlockAxis;
 using detail::fail;
-
-std::int64_t block_count(std::int64_t size, std::int64_t block) {
-  return size == 0 ? 0 : (size - 1) / block + 1;
-}
-
-/// Makes `outer` stand for both axes, if its blocks are then still runs of one length.
-bool merge(BlockAxis& outer, const BlockAxis& inner) {
-  if (inner.block == inner.size) {
-    outer.block *= inner.size;
-  } else if (outer.block == 1 && (outer.size == 1 || inner.size % inner.block == 0)) {
-    outer.block = inner.block;
-  } else {
-    return false;
-  }
-  outer.size *= inner.size;
-  return true;
-}
-
-}  // namespace
 
 Granularity Granularity::per_channel(std::int64_t axis) {
   Granularity granularity;
@@ -86,30 +65,11 @@ detail::Blocking detail::apply_granularity(const char* operation, const Granular
     const std::size_t leading = sizes.size() - block.size();
     for (std::size_t d = 0; d < sizes.size(); ++d) {
       result.block[d] = d < leading ? 1 : std::min(result.block[d], block[d - leading]);
-      result.counts[d] = block_count(sizes[d], result.block[d]);
+      result.counts[d] = detail::ceil_div(sizes[d], result.block[d]);
     }
     result.scale_sizes = result.counts;
   }
   return result;
-}
-
-detail::BlockGrid detail::plan_blocks(const Dims& sizes, const Dims& block, int codes_per_element) {
-  BlockGrid grid = {.rank = 0, .numel = 1, .blocks = 1, .axes = {}};
-  for (std::size_t d = 0; d < sizes.size(); ++d) {
-    const BlockAxis axis = {sizes[d], block[d], 0};
-    const bool padded = d + 1 == sizes.size() && axis.size % codes_per_element != 0;
-    if (grid.rank == 0 || padded || !merge(grid.axes[grid.rank - 1], axis)) {
-      grid.axes[grid.rank++] = axis;
-    }
-  }
-  if (grid.rank == 0) grid.axes[grid.rank++] = {1, 1, 0};
-  for (int i = grid.rank - 1; i >= 0; --i) {
-    BlockAxis& axis = grid.axes[i];
-    axis.block_stride = grid.blocks;
-    grid.blocks *= block_count(axis.size, axis.block);
-    grid.numel *= axis.size;
-  }
-  return grid;
 }
 
 }  // namespace plait

@@ -31,9 +31,12 @@ struct BlockGrid {
 /// `sizes` has no 0. The last axis stays apart if `codes_per_element` does not divide it.
 BlockGrid plan_blocks(const Dims& sizes, const Dims& block, int codes_per_element);
 
+enum class Coding { ToCodes, ToValues };
+
 /// Quantizing or dequantizing. Both sides are row-major and without gaps, except that each row of
 /// packed codes starts a new byte.
 struct QuantizePlan {
+  Coding direction;
   BlockGrid grid;
   ScalarType value_dtype;  // float32, float16 or bfloat16
   ScalarType code_dtype;
@@ -47,14 +50,6 @@ struct QuantizePlan {
   ZeroPointStep step;
 };
 
-/// What a QuantizePlan points into. The last two may be undefined.
-struct QuantizeTensors {
-  const Tensor& values;
-  const Tensor& codes;
-  const Tensor& scales;
-  const Tensor& zero_points;
-};
-
 /// Finding the range of each block.
 struct RangePlan {
   BlockGrid grid;
@@ -62,10 +57,5 @@ struct RangePlan {
   const std::byte* values;
   ValueRange* ranges;  // one for each block, each holding only 0 at first
 };
-
-/// Turns `count` finite ranges into scales and zero points, on the host. Defined in cpu/, which can
-/// set the rounding mode.
-void fit_ranges(const ValueRange* ranges, std::int64_t count, ScalarType dtype, bool symmetric,
-                float* scales, std::int32_t* zero_points);
 
 }  // namespace plait::detail

@@ -9,6 +9,9 @@
 
 #include "core/src/backend/backend.h"
 #include "core/src/base/message.h"
+#include "core/src/base/rounding.h"
+#include "core/src/ops/plan.h"
+#include "core/src/quant/fit.h"
 #include "core/src/quant/granularity.h"
 #include "core/src/quant/plan.h"
 #include "core/src/tensor/extents.h"
@@ -21,6 +24,7 @@ namespace {
 using detail::Binary32;
 using detail::Blocking;
 using detail::codes_per_element;
+using detail::Coding;
 using detail::fail;
 using detail::make_temporary;
 using detail::QuantizePlan;
@@ -44,9 +48,8 @@ void check_values(const char* operation, const Tensor& values) {
   }
 }
 
-/// Backends read and write only these three.
 ScalarType working_dtype(ScalarType dtype) {
-  return dtype == kFloat16 || dtype == kBFloat16 ? dtype : kFloat32;
+  return detail::is_kernel_float(dtype) ? dtype : kFloat32;
 }
 
 Dims permuted(const Dims& dims, const Dims& order) {
@@ -122,8 +125,11 @@ class Parameters {
         host_zero_points_(params.zero_point.defined() ? checked_zero_points() : Tensor()) {}
 
   /// `values` and `codes` are row-major, their axes having been permuted by `order`.
-  QuantizePlan plan(const Tensor& values, const Tensor& codes, const Dims& order) {
+  void run(Coding direction, const Tensor& values, const Tensor& codes, const Dims& order) const {
+    Tensor scales;
+    Tensor zero_points;
     QuantizePlan plan = {};
+    plan.direction = direction;
     plan.grid = detail::plan_blocks(values.sizes(), permuted(blocking_.block, order),
                                     codes_per_element(code_dtype_));
     plan.value_dtype = values.scalar_type();
@@ -135,22 +141,22 @@ class Parameters {
       plan.scale = *host_scales_.data_ptr<float>();
       if (has_zero_points) plan.zero_point = host_zero_points_.item<std::int32_t>();
     } else {
-      scales_ = table(params_.scale, host_scales_, kFloat32, values.device(), order);
-      plan.scales = scales_.data_ptr<float>();
+      scales = table(params_.scale, host_scales_, kFloat32, values.device(), order);
+      plan.scales = scales.data_ptr<float>();
       if (has_zero_points) {
-        zero_points_ = table(params_.zero_point, host_zero_points_, kInt32, values.device(), order);
-        plan.zero_points = zero_points_.data_ptr<std::int32_t>();
+        zero_points = table(params_.zero_point, host_zero_points_, kInt32, values.device(), order);
+        plan.zero_points = zero_points.data_ptr<std::int32_t>();
       }
     }
     if (plan.zero_point != 0 && params_.granularity == Granularity::per_tensor()) {
       plan.step = per_tensor_step(code_dtype_);
     }
-    return plan;
+    const bool to_codes = direction == Coding::ToCodes;
+    execute(plan,
+            {operation_,
+             {to_codes ? &codes : &values, to_codes ? &values : &codes, &scales, &zero_points},
+             context_});
   }
-
-  /// What `plan` points into; each may be undefined.
-  const Tensor& scales() const { return scales_; }
-  const Tensor& zero_points() const { return zero_points_; }
 
  private:
   void check_table(const char* name, const Tensor& given, bool (*accepts)(ScalarType),
@@ -225,8 +231,6 @@ class Parameters {
   Blocking blocking_;
   Tensor host_scales_;
   Tensor host_zero_points_;
-  Tensor scales_;
-  Tensor zero_points_;
 };
 
 /// Views of the two numbers, which must outlive the result.
@@ -235,9 +239,7 @@ QuantParams borrowed_params(const double& scale, const std::int64_t& zero_point)
 }
 
 Dims packed_sizes(Dims sizes, int per_element) {
-  if (!sizes.empty() && sizes.back() > 0) {
-    sizes[sizes.size() - 1] = (sizes.back() - 1) / per_element + 1;
-  }
+  if (!sizes.empty()) sizes[sizes.size() - 1] = detail::ceil_div(sizes.back(), per_element);
   return sizes;
 }
 
@@ -270,7 +272,7 @@ Tensor find_ranges(const char* operation, const Tensor& values, const Blocking& 
     const detail::RangePlan plan = {
         detail::plan_blocks(input.sizes(), permuted(blocking.block, order), 1), input.scalar_type(),
         TensorAccess::data(input), static_cast<ValueRange*>(ranges.mutable_data_ptr())};
-    detail::backend_for(values.device()).find_ranges(plan, input, ranges, context);
+    execute(plan, {operation, {&ranges, &input}, context});
   }
   return staged(operation, ranges.permute(inverse(order)), kInt64, Device::cpu(), context);
 }
@@ -288,7 +290,7 @@ Tensor quantize(const Tensor& values, ScalarType dtype, const QuantParams& param
   check_values(kOperation, values);
   check_code_dtype(kOperation, dtype);
   const Dims sizes = values.sizes();
-  Parameters parameters(kOperation, params, dtype, sizes, context);
+  const Parameters parameters(kOperation, params, dtype, sizes, context);
 
   const int per_element = codes_per_element(dtype);
   const Device device = values.device();
@@ -298,9 +300,7 @@ Tensor quantize(const Tensor& values, ScalarType dtype, const QuantParams& param
   if (codes.numel() > 0) {
     const Tensor input = staged(kOperation, values.permute(order),
                                 working_dtype(values.scalar_type()), device, context);
-    const QuantizePlan plan = parameters.plan(input, codes, order);
-    detail::backend_for(device).quantize(
-        plan, {input, codes, parameters.scales(), parameters.zero_points()}, context);
+    parameters.run(Coding::ToCodes, input, codes, order);
   }
   return codes.permute(inverse(order));
 }
@@ -321,7 +321,7 @@ Tensor dequantize(const Tensor& codes, const QuantParams& params, const Dequanti
          "; ask for a floating dtype, and convert it with to()");
   }
   const Dims sizes = unpacked_sizes(codes, options.length);
-  Parameters parameters(kOperation, params, dtype, sizes, context);
+  const Parameters parameters(kOperation, params, dtype, sizes, context);
 
   const Device device = codes.device();
   const Dims order = working_order(codes, codes_per_element(dtype) > 1);
@@ -329,9 +329,7 @@ Tensor dequantize(const Tensor& codes, const QuantParams& params, const Dequanti
       result(kOperation, working_dtype(options.dtype), permuted(sizes, order), device, context);
   if (values.numel() > 0) {
     const Tensor input = staged(kOperation, codes.permute(order), dtype, device, context);
-    const QuantizePlan plan = parameters.plan(values, input, order);
-    detail::backend_for(device).dequantize(
-        plan, {values, input, parameters.scales(), parameters.zero_points()}, context);
+    parameters.run(Coding::ToValues, values, input, order);
   }
   return values.permute(inverse(order)).to(options.dtype, context);
 }

@@ -17,8 +17,7 @@ Tensor empty_sparse(const char* operation, ScalarType dtype, const Dims& sizes, 
 /// A copy of a sparse tensor. `device` is resolved, and the dtypes convert.
 Tensor copy_sparse(const Tensor& sparse, Device device, ScalarType dtype, const Context& context);
 
-/// `sum[i] += terms[i]` on the host, for bool, uint64, float32 or float64. Defined in cpu/, which
-/// can set the rounding mode.
+/// `sum[i] += terms[i]` on the host, for bool, uint64, float32 or float64.
 void accumulate(ScalarType dtype, std::byte* sum, const std::byte* terms, std::int64_t count);
 
 }  // namespace plait::detail

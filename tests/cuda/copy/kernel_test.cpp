@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "cuda/copy/kernels.h"
+#include "cuda/device/pieces.h"
 #include "tests/cuda/cuda_test.h"
 #include "tests/support/quantize_reference.h"
 #include "tests/support/view_check.h"

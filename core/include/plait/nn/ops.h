@@ -4,9 +4,11 @@
 //
 // - The output comes first and exists already. Nothing is resized or moved to another device, and
 //   on the CPU nothing touches the heap after first use.
-// - Any view will do, with any strides. Those whose last axis has stride 1 are fastest.
+// - Any view will do, with any strides. Operations along the last axis are fastest if its stride
+//   is 1.
 // - Values are float32, float16 or bfloat16, in any mix, and are read in place. Arithmetic is
-//   float32, and each result is rounded once to the dtype of the output.
+//   float32 (float64 for the mean and the norm of a row), and each result is rounded once to the
+//   dtype of the output.
 // - The output may be exactly one of the inputs where that is said. Other overlap is refused.
 // - Results do not depend on the number of threads. Their last bits can depend on the device, the
 //   instruction set, the strides and the number of rows.

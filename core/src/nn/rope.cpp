@@ -1,0 +1,30 @@
+#include <plait/nn/ops.h>
+
+#include <cmath>
+#include <span>
+
+#include "core/src/backend/backend.h"
+#include "core/src/nn/plan.h"
+#include "core/src/ops/call.h"
+
+namespace plait::nn {
+
+void rope(const Tensor& out, const Tensor& x, const Tensor& positions, const RopeOptions& options,
+          const Context& context) {
+  const detail::Call call("rope", out);
+  call.rows_like_output(x);
+  if (x.size(-1) % 2 != 0) call.refuse("the last size of x ", x, " must be even, to form pairs");
+  call.input("positions", positions, detail::DtypeRule::Indices);
+  const Dims sizes = x.sizes();
+  call.broadcasts("positions", positions, std::span(sizes.data(), sizes.size() - 1));
+  if (!(options.theta > 0 && std::isfinite(options.theta))) {
+    call.refuse("theta must be finite and positive, but is ", options.theta);
+  }
+  if (out.numel() == 0) return;
+  const Tensor column = positions.unsqueeze(-1);
+  execute(detail::RopePlan{detail::RowLoop<3>({&out, &x, &column}, 2), x.size(-1) / 2,
+                           options.theta, options.interleaved},
+          {"rope", {&out, &x, &positions}, context});
+}
+
+}  // namespace plait::nn

@@ -1,0 +1,58 @@
+#include <algorithm>
+#include <cstring>
+
+#include "core/src/base/rounding.h"
+#include "cpu/copy/kernels.h"
+#include "cpu/matmul/kernels.h"
+#include "cpu/ops/floats.h"
+
+namespace plait::cpu {
+namespace {
+
+std::byte* bytes_of(float* floats) { return reinterpret_cast<std::byte*>(floats); }
+const std::byte* bytes_of(const float* floats) {
+  return reinterpret_cast<const std::byte*>(floats);
+}
+
+/// Transposes `kPanelRows` rows of `columns` floats, a multiple of `kPanelRows`. Pitches count
+/// floats.
+void transpose(float* dst, std::int64_t dst_pitch, const float* src, std::int64_t src_pitch,
+               std::int64_t columns) {
+  constexpr std::int64_t kWidth = sizeof(float);
+  std::int64_t offsets[kPanelRows];
+  for (std::int64_t i = 0; i < kPanelRows; ++i) offsets[i] = i * src_pitch * kWidth;
+  Prefetcher nothing;
+  transpose_kernel(kWidth)(bytes_of(dst), dst_pitch * kWidth,
+                           {.data = bytes_of(src),
+                            .row_offsets = offsets,
+                            .rows = kPanelRows,
+                            .columns = columns,
+                            .cell_bytes = kWidth},
+                           nothing);
+}
+
+}  // namespace
+
+void pack_panel(float* panel, const Row* rows, std::int64_t count, std::int64_t length) {
+  // A transpose works in whole blocks, so it goes between buffers of its own.
+  constexpr std::int64_t kColumns = 128;
+  constexpr std::int64_t kFloats = kPanelRows * kColumns;
+  alignas(kCacheLine) float staged[kFloats] = {};
+  alignas(kCacheLine) float transposed[kFloats];
+  for (std::int64_t first = 0; first < length; first += kColumns) {
+    const std::int64_t columns = std::min(kColumns, length - first);
+    for (std::int64_t i = 0; i < count; ++i) {
+      read_floats(staged + i * kColumns, rows[i].from(first), columns);
+    }
+    transpose(transposed, kPanelRows, staged, kColumns, round_up(columns, kPanelRows));
+    std::memcpy(panel + first * kPanelRows, transposed, columns * kPanelRows * sizeof(float));
+  }
+}
+
+void unpack_panel(float* rows, std::int64_t pitch, const float* panel, std::int64_t length) {
+  for (std::int64_t first = 0; first < length; first += kPanelRows) {
+    transpose(rows + first, pitch, panel + first * kPanelRows, kPanelRows, kPanelRows);
+  }
+}
+
+}  // namespace plait::cpu

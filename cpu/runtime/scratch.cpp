@@ -1,0 +1,53 @@
+#include "cpu/runtime/scratch.h"
+
+#include <plait/error.h>
+
+#include <algorithm>
+#include <bit>
+#include <new>
+
+#include "core/src/memory/poison.h"
+#include "core/src/memory/storage.h"
+#include "cpu/simd/prefetcher.h"
+
+namespace plait::cpu {
+namespace {
+
+// Sizes are rounded up coarsely, so that one cached block serves calls of all shapes.
+constexpr std::size_t kSmallestBlock = 512 << 10;
+
+void* try_allocate(Allocator& allocator, std::size_t bytes) {
+  try {
+    return allocator.allocate(bytes, detail::kStorageAlignment, {});
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::OutOfMemory) throw;
+  } catch (const std::bad_alloc&) {
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Scratch::Scratch(const Context& context, std::int64_t bytes) {
+  if (bytes == 0) return;
+  const auto wanted = static_cast<std::size_t>(bytes);
+  if (context.allocator && context.allocator->device().is_cpu()) {
+    allocator_ = context.allocator.get();
+    bytes_ = wanted + kCacheLine;  // it may align less than it is asked to
+    block_ = try_allocate(*allocator_, bytes_);
+  }
+  if (block_ == nullptr) {
+    allocator_ = cpu_allocator().get();
+    bytes_ = std::bit_ceil(std::max(wanted, kSmallestBlock));
+    block_ = allocator_->allocate(bytes_, detail::kStorageAlignment, {});
+    detail::poison(static_cast<std::byte*>(block_) + wanted, bytes_ - wanted);
+  }
+  data_ = static_cast<std::byte*>(block_);
+  data_ += bytes_to_next_line(data_);
+}
+
+Scratch::~Scratch() {
+  if (block_ != nullptr) allocator_->deallocate(block_, bytes_, detail::kStorageAlignment, {});
+}
+
+}  // namespace plait::cpu
