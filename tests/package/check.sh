@@ -10,6 +10,14 @@ diff <(tail -n +2 "$here/user.cpp") <(sed -n '/^```cpp$/,/^```$/{/^```/!p}' "$he
 
 cmake --install "$1" --prefix "$work/first" >/dev/null
 mv "$work/first" "$work/prefix"
+
+# Under an older standard, each header gives one error, which names the remedy.
+find "$work/prefix/include/plait" -name '*.h' | while read -r header; do
+  errors=$("${CXX:-c++}" -std=c++17 -fsyntax-only -I"$work/prefix/include" -include "$header" \
+    "$here/user.cpp" 2>&1 | grep 'error:' || true)
+  [[ $errors == *-std=c++20* && $errors != *$'\n'* ]] || { echo "$header: $errors"; exit 1; }
+done
+
 cp -r "$here" "$work/user"
 cd "$work"
 cmake -S user -B build -DCMAKE_PREFIX_PATH="$work/prefix" "${@:2}" >/dev/null
