@@ -1,18 +1,18 @@
 // DLPack descriptors of any contents. Elements are touched only if all lie in the target's buffer.
 
 #include <plait/interop/dlpack.h>
+#include <plait/interop/dlpack_abi.h>
 
 #include <algorithm>
 #include <optional>
 
-#include "core/src/interop/dlpack_abi.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/view_check.h"
 
 namespace plait::test::fuzz {
 namespace {
 
-namespace abi = detail::dlpack;
+namespace abi = dlpack;
 
 constexpr std::int64_t kBufferBytes = 8192;
 constexpr std::int64_t kMaxElements = 4096;

@@ -3,12 +3,11 @@
 
 #include <ATen/dlpack.h>
 #include <plait/interop/dlpack.h>
+#include <plait/interop/dlpack_abi.h>
 
 #include <cstddef>
 
-#include "core/src/interop/dlpack_abi.h"
-
-using namespace plait::detail::dlpack;
+using namespace plait::dlpack;
 
 #define SAME_TYPE(Ours, Real) \
   static_assert(sizeof(Ours) == sizeof(Real) && alignof(Ours) == alignof(Real))

@@ -2,16 +2,16 @@
 
 #include <nanobind/stl/pair.h>
 #include <plait/interop/dlpack.h>
+#include <plait/interop/dlpack_abi.h>
 
 #include "core/src/base/message.h"
-#include "core/src/interop/dlpack_abi.h"
 #include "tools/python/binding.h"
 #include "tools/python/errors.h"
 
 namespace plait::python {
 namespace {
 
-namespace abi = detail::dlpack;
+namespace abi = dlpack;
 using detail::fail;
 using IntPair = std::pair<std::int64_t, std::int64_t>;
 

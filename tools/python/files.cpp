@@ -7,17 +7,16 @@
 #include <nanobind/stl/vector.h>
 #include <plait/io/npy.h>
 #include <plait/io/safetensors.h>
+#include <plait/message.h>
 
 #include <algorithm>
 
-#include "core/src/base/message.h"
 #include "core/src/io/other_endings.h"
 #include "tools/python/binding.h"
 
 namespace plait::python {
 namespace {
 
-using detail::fail;
 using Path = std::filesystem::path;
 
 nb::any load(const Path& path) {

@@ -1,8 +1,8 @@
 // Streams, events and plait.cu.
 
 #include <plait/cu.h>
+#include <plait/message.h>
 
-#include "core/src/base/message.h"
 #include "tools/python/binding.h"
 
 namespace plait::python {
@@ -14,7 +14,7 @@ using MaybeDevice = std::optional<Like<Device>>;
 CudaDevice read_gpu(const char* operation, const MaybeDevice& argument) {
   const Device device = read(argument).value_or(Device::cuda());
   if (!device.is_cuda()) {
-    detail::fail(ErrorCode::InvalidArgument, operation, "it needs a CUDA device, not ", device);
+    fail(ErrorCode::InvalidArgument, operation, "it needs a CUDA device, not ", device);
   }
   return device.index() ? CudaDevice(*device.index()) : cu::current_device();
 }

@@ -2,9 +2,9 @@
 
 #include <plait/compare.h>
 #include <plait/describe.h>
+#include <plait/message.h>
 #include <plait/overlap.h>
 
-#include "core/src/base/message.h"
 #include "tools/python/binding.h"
 
 namespace plait::python {
@@ -194,8 +194,8 @@ void bind_comparisons(nb::module_& module, TensorClass& tensor) {
       "__eq__",
       [](const Tensor& /*self*/, nb::handle other) {
         if (!PyNumber_Check(other.ptr())) return nb::not_implemented();
-        detail::fail(ErrorCode::Unsupported, "==",
-                     "plait has no element-wise comparison; use equal(), allclose() or item()");
+        fail(ErrorCode::Unsupported,
+             "==", "plait has no element-wise comparison; use equal(), allclose() or item()");
       },
       "other"_a.none(), nb::sig("def __eq__(self, other: object, /) -> bool"));
   tensor.attr("__hash__") =

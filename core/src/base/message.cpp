@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdint>
 
-namespace plait::detail {
+namespace plait {
 namespace {
 
 // Long enough for any real path or tensor name.
@@ -44,7 +44,18 @@ const Error& spare_error() {
 
 }  // namespace
 
-void throw_heap_exhausted(const char* operation) try {
+std::string detail::join_parts(std::initializer_list<MessagePart> parts) {
+  std::string message;
+  for (const MessagePart& part : parts) part.append_to(message);
+  return message;
+}
+
+void detail::throw_error(ErrorCode code, const char* operation,
+                         std::initializer_list<MessagePart> parts) {
+  throw Error(code, join_text(operation, ": ", join_parts(parts)));
+}
+
+void detail::throw_heap_exhausted(const char* operation) try {
   fail(ErrorCode::OutOfMemory, operation, kHeapExhausted);
 } catch (const std::bad_alloc&) {
   throw Error(spare_error());
@@ -67,4 +78,4 @@ std::string quote(std::string_view text) {
   return quoted + (text.empty() ? "\"" : "\"...");
 }
 
-}  // namespace plait::detail
+}  // namespace plait

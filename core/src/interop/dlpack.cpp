@@ -1,5 +1,6 @@
 #include <plait/factories.h>
 #include <plait/interop/dlpack.h>
+#include <plait/interop/dlpack_abi.h>
 
 #include <algorithm>
 #include <memory>
@@ -7,7 +8,6 @@
 
 #include "core/src/backend/backend.h"
 #include "core/src/base/message.h"
-#include "core/src/interop/dlpack_abi.h"
 #include "core/src/tensor/extents.h"
 #include "core/src/tensor/make_tensor.h"
 #include "core/src/tensor/tensor_access.h"
@@ -15,7 +15,7 @@
 namespace plait {
 namespace {
 
-using namespace detail::dlpack;
+using namespace dlpack;
 using detail::fail;
 using detail::TensorAccess;
 

@@ -1,18 +1,18 @@
 #include <gtest/gtest.h>
 #include <plait/interop/dlpack.h>
+#include <plait/interop/dlpack_abi.h>
 #include <plait/plait.h>
 
 #include <map>
 #include <vector>
 
-#include "core/src/interop/dlpack_abi.h"
 #include "tests/support/device_test.h"
 #include "tests/support/expect_error.h"
 
 namespace plait {
 namespace {
 
-using namespace detail::dlpack;
+using namespace dlpack;
 using Floats = std::vector<float>;
 
 Managed* inside(DLManagedTensorVersioned* managed) { return reinterpret_cast<Managed*>(managed); }

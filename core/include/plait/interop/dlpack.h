@@ -1,7 +1,7 @@
 #pragma once
 
 // DLPack 1.x: tensors to and from other libraries, with no copy. To look inside the structs,
-// include your own <dlpack/dlpack.h>, before or after this header.
+// include your own <dlpack/dlpack.h>, before or after this header, or <plait/interop/dlpack_abi.h>.
 
 #include <plait/attributes.h>
 #include <plait/stream.h>

@@ -1,12 +1,13 @@
 #pragma once
 
-// The memory layout of DLPack 1.x. Distributions still ship the 0.x header, so it is stated here,
-// under names that cannot clash with a program's own copy. tests/peers/dlpack_layout.cpp checks it
-// against the real header.
+// The memory layout of DLPack 1.x, for programs that lack its header: distributions still ship 0.x.
+// The names cannot clash with the real ones. Use `reinterpret_cast` between the two.
+
+#include <plait/attributes.h>
 
 #include <cstdint>
 
-namespace plait::detail::dlpack {
+namespace plait::dlpack {
 
 struct Version {
   std::uint32_t major;
@@ -50,6 +51,7 @@ struct DataType {
   friend bool operator==(DataType, DataType) = default;
 };
 
+/// `DLTensor`
 struct Descriptor {
   void* data;
   Place device;
@@ -63,7 +65,7 @@ struct Descriptor {
 inline constexpr std::uint64_t kReadOnlyFlag = 1;
 inline constexpr std::uint64_t kCopiedFlag = 2;
 
-/// Every major version keeps the first three members where they are.
+/// `DLManagedTensorVersioned`. Every major version keeps the first three members where they are.
 struct Managed {
   Version version;
   void* manager_ctx;
@@ -72,6 +74,7 @@ struct Managed {
   Descriptor dl_tensor;
 };
 
+/// `DLManagedTensor`
 struct LegacyManaged {
   Descriptor dl_tensor;
   void* manager_ctx;
@@ -84,4 +87,4 @@ void release(AnyManaged* managed) noexcept {
   if (managed->deleter != nullptr) managed->deleter(managed);
 }
 
-}  // namespace plait::detail::dlpack
+}  // namespace plait::dlpack

@@ -1,0 +1,48 @@
+// The released API for libraries built on plait, used as they use it. Later changes may only add to
+// this file.
+
+#include <gtest/gtest.h>
+#include <plait/interop/dlpack.h>
+#include <plait/interop/dlpack_abi.h>
+#include <plait/message.h>
+#include <plait/plait.h>
+
+namespace {
+
+struct Token {
+  int id;
+};
+
+std::string to_string(Token token) { return "<" + std::to_string(token.id) + ">"; }
+
+TEST(LibraryApi, JoinsTextNumbersAndWhateverHasAName) {
+  const char padded[8] = "ab";
+  EXPECT_EQ(plait::join_text(), "");
+  EXPECT_EQ(plait::join_text(padded, std::string("c"), std::string_view("def", 1)), "abcd");
+  EXPECT_EQ(plait::join_text(-3, " ", UINT64_MAX, " ", 0.25), "-3 18446744073709551615 0.25");
+  EXPECT_EQ(plait::join_text(plait::zeros({2, 3}), plait::kInt8, Token{7}), "f32[2, 3]int8<7>");
+}
+
+TEST(LibraryApi, FailsWithOneLine) {
+  try {
+    plait::fail(plait::ErrorCode::Parse, "tokenize", plait::quote("a\n\"é\xff"), " at byte ", 4);
+  } catch (const plait::Error& error) {
+    EXPECT_EQ(error.code(), plait::ErrorCode::Parse);
+    EXPECT_STREQ(error.what(), R"(tokenize: "a\x0a\"é\xff" at byte 4)");
+  }
+}
+
+TEST(LibraryApi, LooksInsideDLPackWithoutItsHeader) {
+  namespace abi = plait::dlpack;
+  const plait::Tensor x = plait::zeros({2, 3}).as_read_only();
+  auto* const managed = reinterpret_cast<abi::Managed*>(plait::to_dlpack(x));
+  const abi::Descriptor& described = managed->dl_tensor;
+  EXPECT_EQ(managed->version.major, abi::kVersion.major);
+  EXPECT_EQ(managed->flags & (abi::kReadOnlyFlag | abi::kCopiedFlag), abi::kReadOnlyFlag);
+  EXPECT_EQ(described.device.device_type, abi::DeviceKind::Cpu);
+  EXPECT_EQ(described.dtype, (abi::DataType{abi::TypeCode::Float, 32, 1}));
+  EXPECT_EQ(described.data, x.data_ptr());
+  abi::release(managed);
+}
+
+}  // namespace
