@@ -56,8 +56,9 @@ void run(Choices& choices) {
   check(parse_layout, text);
   check(parse_memory_format, text);
   if (const auto device = check(parse_device, text)) {
-    const std::optional<int> index = device->index();
-    require(numbers_after(':', text) == (index ? Dims{*index} : Dims{}), "the index is as typed");
+    const Dims typed = numbers_after(':', text);
+    require(typed.empty() ? !device->index() : typed == Dims{device->index().value_or(0)},
+            "the index is as typed");
   }
   if (const auto spec = check(parse_tensor_spec, text)) {
     require(numbers_after('[', text) == spec->sizes, "the sizes are as typed");
@@ -77,6 +78,7 @@ std::vector<std::string> seeds() {
           "e4m3fn[9223372036854775807,0,]",
           "cuda:127",
           " CPU ",
+          "cpu:0",
           "sparse_coo",
           "half",
           "channels_last_3d",

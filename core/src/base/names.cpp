@@ -4,6 +4,7 @@
 #include <plait/error.h>
 #include <plait/layout.h>
 #include <plait/memory_format.h>
+#include <plait/message.h>
 #include <plait/overlap.h>
 #include <plait/scalar_type.h>
 #include <plait/tensor_spec.h>
@@ -15,13 +16,9 @@
 #include <span>
 #include <utility>
 
-#include "core/src/base/message.h"
-
 namespace plait {
 namespace {
 
-using detail::fail;
-using detail::join_text;
 using Kind = ParseErrorKind;
 
 constexpr std::string_view kErrorCodeNames[] = {
@@ -82,7 +79,7 @@ std::optional<std::int64_t> whole_number(std::string_view digits) {
                          std::string_view problem) {
   found = trimmed(found);
   throw ParseError(kind, std::string(found),
-                   join_text(operation, ": ", detail::quote(found), " ", problem));
+                   join_text(operation, ": ", quote(found), " ", problem));
 }
 
 [[noreturn]] void reject_name(const char* operation, std::string_view found,
@@ -178,10 +175,10 @@ Device parse_device(std::string_view text) {
   if (!type) reject_name(kOperation, text, kProblem);
   if (colon == std::string::npos) return type == DeviceType::CPU ? Device::cpu() : Device::cuda();
   const auto index = whole_number(std::string_view(name).substr(colon + 1));
-  if (type == DeviceType::CPU || !index || *index > CudaDevice::kMaxIndex) {
+  if (!index || *index > (type == DeviceType::CPU ? 0 : CudaDevice::kMaxIndex)) {
     reject(Kind::Malformed, kOperation, text, kProblem);
   }
-  return Device::cuda(static_cast<int>(*index));
+  return type == DeviceType::CPU ? Device::cpu() : Device::cuda(static_cast<int>(*index));
 }
 
 Layout parse_layout(std::string_view text) {

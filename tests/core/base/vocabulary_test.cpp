@@ -124,13 +124,15 @@ TEST(Parsers, ReadBackWhatIsPrinted) {
   }
 }
 
+TEST(Parsers, TakeTheOnlyCpuByItsIndex) { EXPECT_EQ(parse_device("cpu:0"), Device::cpu()); }
+
 TEST(Parsers, SayWhatKindOfMistakeAndWhere) {
   EXPECT_EQ(refusal(parse_scalar_type, "float33"), "UnknownName: float33");
   EXPECT_EQ(refusal(parse_scalar_type, "  "), "Malformed: ");
   EXPECT_EQ(refusal(parse_layout, "dense"), "UnknownName: dense");
   EXPECT_EQ(refusal(parse_memory_format, "nhwc"), "UnknownName: nhwc");
   EXPECT_EQ(refusal(parse_device, "GPU:0"), "UnknownName: GPU:0");
-  for (const std::string text : {"cuda:", "cuda:-1", "cuda:128", "cuda:1x", "cuda:0:1", "cpu:0"}) {
+  for (const std::string text : {"cuda:", "cuda:-1", "cuda:128", "cuda:1x", "cuda:0:1", "cpu:1"}) {
     EXPECT_EQ(refusal(parse_device, text), "Malformed: " + text);
   }
   for (const std::string text : {"", "f32", "[1]", "f32[1", "f32[1]x", "f32[[1]]", "f32[1][2]"}) {
