@@ -39,7 +39,9 @@ target_compile_options(plait_extension PRIVATE ${warnings})
 target_include_directories(plait_extension PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(plait_extension PRIVATE plait::plait)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  target_sources(plait_extension PRIVATE thread_exit.cpp)
   target_link_options(plait_extension PRIVATE
+    LINKER:--wrap=__gxx_personality_v0  # for thread_exit.cpp
     # Keeps the static CUDA runtime and plait's own symbols apart from other extensions' copies.
     LINKER:--exclude-libs,ALL
     # A RUNPATH would hide conda's libstdc++, and the system's older one breaks `import torch`.
