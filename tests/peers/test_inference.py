@@ -139,6 +139,25 @@ def test_prompt_continues_text_whose_characters_span_tokens() -> None:
     assert output("plait-prompt", folder, text, "--max-new-tokens", 12) == expected + "\n"
 
 
+def test_prompt_ignores_the_tokenizers_truncation_and_padding(tmp_path: Path) -> None:
+    folder = Path(download("distilbert/distilgpt2"))
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / name).symlink_to(folder / name)
+    tokenizer = AutoTokenizer.from_pretrained(folder, pad_token="!")
+    tokenizer(TEXT, truncation=True, padding="max_length", max_length=2)
+    tokenizer.backend_tokenizer.save(str(tmp_path / "tokenizer.json"))
+    ids = tokenizer(TEXT).input_ids
+    expected = tokenizer.decode(ids + greedy(folder, ids, 4))
+    assert output("plait-prompt", tmp_path, TEXT, "--max-new-tokens", 4) == expected + "\n"
+
+
+@pytest.mark.parametrize("model", ["./no/such", "/no/such", "no/such/folder"])
+def test_a_missing_folder_is_called_one(model: str) -> None:
+    result = run("plait-prompt", model, "Hi")
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert f"there is no folder {model}; name a model's folder" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("program", "options", "phrase"),
     [

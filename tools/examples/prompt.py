@@ -15,19 +15,44 @@ from typing import IO, Any
 
 try:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
     from jinja2.sandbox import ImmutableSandboxedEnvironment
     from tokenizers import Tokenizer
-    from tokenizers.decoders import DecodeStream
 except ModuleNotFoundError as missing:
     sys.exit(f"plait-prompt: {missing}; run: pip install huggingface_hub tokenizers jinja2")
 
+EXAMPLE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ["*config.json", "tokenizer.json", "chat_template.jinja", "model*.safetensors*"]
 # All but tab and newline: a model's text must not drive the terminal.
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+def model_folder(model: str) -> Path:
+    if Path(model).is_dir():
+        return Path(model)
+    try:
+        return Path(snapshot_download(model, allow_patterns=FILES))
+    except HFValidationError:
+        raise FileNotFoundError(
+            f"there is no folder {model}; name a model's folder, or a model such as {EXAMPLE}"
+        ) from None
+    except RepositoryNotFoundError:
+        raise FileNotFoundError(
+            f"{model} is neither a folder nor a model that you may read on Hugging Face; check the"
+            " name, or for a private or gated model run: hf auth login"
+        ) from None
+
+
 def settings(path: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
+def load_tokenizer(path: Path) -> Any:
+    tokenizer: Any = Tokenizer.from_str(
+        json.dumps(settings(path) | {"truncation": None, "padding": None})
+    )
+    # From tokenizers 1.0 on, only a compiled one encodes.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 def as_chat(folder: Path, text: str) -> str | None:
@@ -68,6 +93,17 @@ def read_ids(stream: IO[bytes]) -> Iterator[int]:
             digits = b""
 
 
+def new_text(tokenizer: Any, prompt: list[int], tokens: Iterator[int]) -> Iterator[str]:
+    """A token's text can depend on those before it, and a character can span several."""
+    ids = list(prompt)
+    shown = len(tokenizer.decode(ids))
+    for token in tokens:
+        ids.append(token)
+        piece = tokenizer.decode(ids).rstrip("\ufffd")[shown:]
+        shown += len(piece)
+        yield piece
+
+
 def show(text: str) -> None:
     print(CONTROL_CHARACTERS.sub("", text), end="", flush=True)
 
@@ -75,14 +111,10 @@ def show(text: str) -> None:
 def generate(options: argparse.Namespace) -> int:
     if not options.program.is_file():
         raise FileNotFoundError(f"there is no {options.program}; name it with --program")
-    folder = Path(options.model)
-    if not folder.is_dir():
-        folder = Path(snapshot_download(options.model, allow_patterns=FILES))
+    folder = model_folder(options.model)
     if not (folder / "tokenizer.json").exists():
         raise FileNotFoundError(f"{options.model} has no tokenizer.json")
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
+    tokenizer = load_tokenizer(folder / "tokenizer.json")
     chat = None if options.raw else as_chat(folder, options.text)
     ids = tokenizer.encode(chat or options.text, add_special_tokens=chat is None).ids
     if not ids:
@@ -92,13 +124,11 @@ def generate(options: argparse.Namespace) -> int:
     command += ["--ids", ",".join(map(str, ids)), "--max-new-tokens", str(options.max_new_tokens)]
     if ends := end_ids(folder):
         command += ["--stop-ids", ",".join(map(str, ends))]
-    # A token's text can depend on those before it, and a character can span several.
-    decoder = DecodeStream(ids, skip_special_tokens=True)
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout and process.stderr
         lead = "" if chat else options.text
-        for token in read_ids(process.stdout):
-            show(lead + (decoder.step(tokenizer, token) or ""))
+        for piece in new_text(tokenizer, ids, read_ids(process.stdout)):
+            show(lead + piece)
             lead = ""
         report = process.stderr.read().decode(errors="replace")
     if process.returncode < 0:
@@ -113,9 +143,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         "plait-prompt", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument(
-        "model", help="a name such as HuggingFaceTB/SmolLM2-135M-Instruct, or a folder"
-    )
+    parser.add_argument("model", help=f"a name such as {EXAMPLE}, or a folder")
     parser.add_argument("text")
     parser.add_argument("--max-new-tokens", type=int, default=128, metavar="N")
     parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
