@@ -18,7 +18,7 @@ from random_views import (
 )
 
 CASES = 3000
-NUMPY_DTYPES = [np.dtype(str(d)) for d in plait.ScalarType if str(d) in np.sctypeDict]
+NUMPY_DTYPES = [np.dtype(str(d)) for d in plait.ScalarType if hasattr(np, str(d))]
 TORCH_DTYPES = [getattr(torch, str(d)) for d in plait.ScalarType if plait.is_numeric_type(d)]
 
 pytestmark = pytest.mark.filterwarnings("ignore:Casting complex values", "ignore:ComplexHalf")

@@ -20,9 +20,12 @@ def sparse_outside(library):
     return tuple(library.sparse_coo_tensor(indices, library.ones(1), (2,)).shape)
 
 
+def tensor_of(library):
+    return plait.from_values if library is plait else torch.tensor
+
+
 def tensor(library, values, dtype):
-    make = plait.from_values if library is plait else torch.tensor
-    return make(values, dtype=getattr(library, dtype))
+    return tensor_of(library)(values, dtype=getattr(library, dtype))
 
 
 def cast(values, source, target):
@@ -42,6 +45,12 @@ ROWS = {
     "negative step": (lambda m: m.arange(3)[::-1].tolist(), [2, 1, 0], REFUSED),
     "flip": (lambda m: m.arange(3).flip(0).stride(), (-1,), (1,)),
     "advanced index": (lambda m: m.arange(3)[[2]].tolist(), REFUSED, [2]),
+    "one integer as an index": (
+        lambda m: (x := m.zeros(2))[tensor(m, [0], "int64")].data_ptr() == x.data_ptr(),
+        True,
+        False,
+    ),
+    "cpu:1": (lambda m: m.zeros(1, device="cpu:1").numel(), REFUSED, 1),
     "rank 17": (lambda m: m.zeros([1] * 17).dim(), REFUSED, 17),
     "view as its own sizes": (lambda m: m.zeros(4, 8)[:1, :2].view(1, 2).stride(), (8, 1), (2, 1)),
     "bytes past int64": (lambda m: m.zeros(1).expand(2**62).numel(), REFUSED, 2**62),
@@ -78,6 +87,11 @@ ROWS = {
         lambda m: m.arange(0, 4, 1.5, dtype=m.int64).tolist(),
         [0, 1, 3],
         [0, 1, 2, 3],
+    ),
+    "no common dtype": (
+        lambda m: tensor_of(m)([tensor(m, 1, "uint32"), 2]).tolist(),
+        [1, 2],
+        REFUSED,
     ),
     "fill overflows": (
         lambda m: m.zeros(2, dtype=m.float16).fill_(-1e9)[0].item(),

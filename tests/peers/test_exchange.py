@@ -7,6 +7,7 @@ import sys
 import weakref
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import plait
 import pytest
@@ -14,16 +15,15 @@ import torch
 from random_views import cases, numpy_view, random_sizes, scattered
 
 DTYPES = [dtype for dtype in plait.ScalarType if plait.is_numeric_type(dtype)]
-NUMPY_DTYPES = [d for d in DTYPES if str(d) in np.sctypeDict]
+NUMPY_DTYPES = [d for d in DTYPES if hasattr(np, str(d))]
 
 pytestmark = pytest.mark.filterwarnings("ignore:ComplexHalf")
 
 
-def test_the_private_layout_is_that_of_the_real_header():
+def test_the_stated_layout_is_that_of_the_real_header():
     root = Path(__file__).parents[2]
     # conda keeps PyTorch's headers in the environment's own folder, and pip in the package.
     folders = [
-        root,
         root / "core/include",
         Path(torch.__file__).parent / "include",
         Path(sys.prefix) / "include",
@@ -166,6 +166,7 @@ def test_their_names_and_numbers_are_understood():
     )
     assert (x.dtype, x.strides) == (plait.float16, (24, 1, 8, 2))
     assert x.to(torch.device("cpu")).data_ptr() == x.data_ptr()
+    assert plait.Device(torch.device("cpu", 0)) == plait.Device("cpu:0") == x.device
     assert x.to(np.uint16).dtype is x.to(np.dtype("u2")).dtype is plait.uint16
     assert x[np.int64(0), : np.uint8(1)].view(np.array([4, 3])).shape == (4, 3)
     for value in (np.uint64(2**64 - 1), np.True_, np.float16(3), torch.tensor(7)):
@@ -173,7 +174,7 @@ def test_their_names_and_numbers_are_understood():
     assert plait.full((), np.complex64(1j), dtype="complex64").item() == 1j
     with pytest.raises(plait.ParseError):
         x.to(np.dtype("f4").newbyteorder())
-    for advanced in (np.array([0]), torch.tensor([0]), np.True_, torch.tensor(True)):
+    for advanced in (np.array([0, 0]), torch.tensor([0.0]), np.True_, torch.tensor(True)):
         with pytest.raises(plait.Error, match="not an integer"):
             x[advanced]
 
@@ -209,3 +210,86 @@ held += [plait.from_dlpack(torch.ones(2)), plait.from_dlpack(numpy.ones(2)), hel
 def test_numpy_scalar_types_name_dtypes_and_keep_imaginary_parts():
     assert plait.zeros(1, dtype=np.longlong).dtype is plait.int64
     assert plait.full((), np.clongdouble(1 + 2j), dtype="c128").item() == 1 + 2j
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.float64(1e300),
+        np.complex128(1e300j),
+        [[np.float64(1e300)], [1]],
+        [1.5, np.float64(1e300), np.float32(2)],
+        [np.float16(1), 0.1],
+        [np.float16(0.1), 3],
+        [np.int8(-1), np.uint8(200), np.int8(2), True],
+        [np.int16(1), 2**40],
+        [np.True_, False],
+        [np.float64(1e300), 1j],
+        [np.array([1e300]), np.array([2], np.int8)],
+        [torch.tensor(1e300, dtype=torch.float64), torch.tensor(2)],
+    ],
+    ids=repr,
+)
+@pytest.mark.filterwarnings("ignore:Creating a tensor from a list")
+def test_from_values_gives_what_torch_tensor_does(values):
+    ours, theirs = plait.from_values(values), torch.tensor(values)
+    assert (f"torch.{ours.dtype}", ours.tolist()) == (str(theirs.dtype), theirs.tolist())
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [
+        ([np.uint32(2**32 - 1), -1], plait.int64),
+        ([np.uint64(2**63)], plait.uint64),
+        ([np.longdouble(1e300)], plait.float64),
+        ([ml_dtypes.bfloat16(1.5)], plait.bfloat16),
+        ([ml_dtypes.float8_e5m2(1.5), 0.1], plait.float64),
+    ],
+    ids=repr,
+)
+def test_from_values_holds_what_torch_tensor_refuses(values, dtype):
+    ours = plait.from_values(values)
+    assert (ours.dtype, ours.tolist()) == (dtype, [float(value) for value in values])
+
+
+@pytest.mark.parametrize(
+    "name", ["bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
+)
+def test_arrays_of_ml_dtypes_are_shared_copied_and_saved(name, tmp_path):
+    dtype = getattr(ml_dtypes, name)
+    array = np.linspace(-3, 3, 12).astype(dtype).reshape(3, 4).T[::-1, 1:]
+    array.flags.writeable = False
+    shared = plait.from_dlpack(array)
+    assert (shared.data_ptr(), shared.is_read_only()) == (array.ctypes.data, True)
+    plait.save({"x": array}, tmp_path / "x.safetensors")
+    for ours in (
+        shared,
+        plait.from_dlpack(array, copy=True),
+        plait.from_values(array),
+        plait.zeros(4, 2, dtype=dtype).copy_(array),
+        plait.load(tmp_path / "x.safetensors")["x"].to(array.dtype),
+    ):
+        assert (str(ours.dtype), ours.tolist()) == (name, array.astype(float).tolist())
+
+
+@pytest.mark.parametrize(
+    "dtype", [ml_dtypes.float8_e4m3, ml_dtypes.int4, np.dtype(ml_dtypes.bfloat16).newbyteorder()]
+)
+def test_other_ml_dtypes_are_refused_not_misread(dtype):
+    with pytest.raises(BufferError, match="astype"):
+        plait.from_dlpack(np.zeros(2, dtype))
+
+
+@pytest.mark.parametrize("wrap", [plait.from_values, torch.tensor, np.array])
+def test_an_array_of_one_integer_indexes_as_in_pytorch(wrap):
+    def indices(make):
+        a, b, c, whole = make(1), make([-1]), make([[0]]), slice(None)
+        return [a, b, c, (whole, b), (b, c), (whole, b, c), (whole, b, whole, c), (a, whole, b),
+                (None, b, ..., a), (whole, b, None, c), (whole, b, a, c), slice(a, b)]  # fmt: skip
+
+    for index, same in zip(indices(wrap), indices(torch.tensor), strict=True):
+        theirs = torch.arange(360).view(3, 4, 5, 6)
+        ours = plait.from_values(theirs)
+        assert ours[index].tolist() == theirs[same].tolist()
+        ours[index] = theirs[same] = -1
+        assert ours.tolist() == theirs.tolist()

@@ -89,6 +89,11 @@ def test_errors_carry_their_details_through_a_pickle():
         (lambda x: x[::0], plait.Error, "step"),
         (lambda x: x[True], plait.Error, "bool is not an integer"),
         (lambda x: x[0.0:], plait.Error, "float is not an integer"),
+        (lambda x: x[x[0]], IndexError, "Tensor is not an integer"),
+        (lambda x: x[x[0, 0].to("bool")], IndexError, "Tensor is not an integer"),
+        (lambda x: x[x[1, 0]], IndexError, "index 3 is outside dim 0"),
+        (range, TypeError, r"one integer, not i32\[2, 3\]"),
+        (lambda x: range(x[0, 0].to("f32")), TypeError, r"one integer, not f32\[\]"),
         (lambda x: x.view(2**64), plait.Error, "int64"),
         (lambda x: x.view(range(10**12)), plait.Error, "limit of 16"),
         (lambda x: x.view(6.0), TypeError, "an integer, not float"),
@@ -131,6 +136,8 @@ def test_a_tensor_is_a_sequence_and_one_element_is_a_number():
     x = grid()
     assert [row.tolist() for row in reversed(x)] == [[3, 4, 5], [0, 1, 2]]
     assert (len(x), int(x[1, 2]), float(x[0, 1]), bool(x[0, 0])) == (2, 5, 1.0, False)
+    assert range(x[1, 0]) == range(x[1:, :1]) == range(3) and "abc"[x[0, 2]] == "c"
+    assert plait.zeros(x[1, 0]).shape == (3,) and plait.zeros(x[1, 0], 2).shape == (3, 2)
     assert {x: "found"}[x] == "found" and x not in (None, "text")
 
 
@@ -171,6 +178,15 @@ def test_copies_and_pickles_hold_the_values():
         assert not plait.overlap(twin, x) and not twin.is_read_only()
     for value in (plait.bool, plait.channels_last, plait.Device.cuda(3), x.spec()):
         assert pickle.loads(pickle.dumps(value)) in {value}
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_sparse_tensor_keeps_its_entries(duplicate):
+    x = plait.sparse_coo_tensor(plait.from_values([[2, 0, 2]]), grid().view(3, 2), (4, 2))
+    twin = duplicate(x)
+    assert (twin.layout, twin.dtype, twin.nnz()) == (plait.sparse_coo, plait.int32, 3)
+    assert twin.to_dense().tolist() == [[2, 3], [0, 0], [4, 6], [0, 0]]
+    assert duplicate(plait.zeros(0, 3).to_sparse()).shape == (0, 3)
 
 
 def test_a_tensor_keeps_its_allocator():

@@ -1,16 +1,13 @@
 #include "tools/python/arguments.h"
 
 #include <nanobind/stl/string.h>
+#include <plait/message.h>
 
 #include <algorithm>
 #include <string>
 
-#include "core/src/base/message.h"
-
 namespace plait::python {
 namespace {
-
-using detail::fail;
 
 nb::object checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
@@ -22,11 +19,6 @@ std::string text_of(nb::handle object) {
   const auto bytes =
       nb::borrow<nb::bytes>(nb::str(object).attr("encode")("utf-8", "backslashreplace"));
   return {bytes.c_str(), bytes.size()};
-}
-
-bool is_from(nb::handle type, std::string_view package) {
-  const std::string module = text_of(nb::getattr(type, "__module__", nb::none()));
-  return module.substr(0, module.find('.')) == package;
 }
 
 /// PyTorch's objects print as names that plait's parsers take.
@@ -59,13 +51,13 @@ std::int64_t read_dimension(nb::handle object) {
 
 void refuse_type(const char* expected, nb::handle found) {
   const std::string name = text_of(found.type().attr("__name__"));
-  throw nb::type_error(detail::join_text("expected ", expected, ", not ", name).c_str());
+  throw nb::type_error(join_text("expected ", expected, ", not ", name).c_str());
 }
 
 ScalarType read(Like<ScalarType> dtype) {
   const nb::handle object = dtype.object;
   if (!nb::isinstance<ScalarType>(object)) {
-    if (object.is_type() && is_from(object, "numpy")) {
+    if (object.is_type() && (is_from(object, "numpy") || is_from(object, "ml_dtypes"))) {
       return parse_scalar_type(text_of(nb::module_::import_("numpy").attr("dtype")(object)));
     }
     // A byte order that is not the machine's prints as `>f4`, which is no name of plait's.
@@ -86,6 +78,22 @@ MemoryFormat read(Like<MemoryFormat> format) {
   return read_named(format.object, "a memory format or its name", parse_memory_format);
 }
 
+std::optional<ScalarType> dtype_of(nb::handle array) try {
+  return parse_scalar_type(text_of(nb::getattr(array, "dtype", nb::none())));
+} catch (const ParseError&) {
+  return std::nullopt;
+}
+
+bool has_entries(nb::handle object) {
+  return PySequence_Check(object.ptr()) && !PyUnicode_Check(object.ptr()) &&
+         !nb::int_(0).equal(nb::getattr(object, "ndim", nb::none()));
+}
+
+bool is_from(nb::handle type, std::string_view package) {
+  const std::string module = text_of(nb::getattr(type, "__module__", nb::none()));
+  return module.substr(0, module.find('.')) == package;
+}
+
 bool names_device(nb::handle object) {
   if (!nb::isinstance<nb::str>(object)) {
     return nb::isinstance<Device>(object) || text_of(object.type().attr("__name__")) == "device";
@@ -96,8 +104,9 @@ bool names_device(nb::handle object) {
 
 Dims read(Like<Dims> dims) {
   PyObject* const object = dims.object.ptr();
-  if (!PySequence_Check(object)) return read_dimension(object);
   if (PyUnicode_Check(object) || PyBytes_Check(object)) refuse_type("integers", object);
+  // Asking a tuple for its `ndim` would slow every view.
+  if (!PyTuple_Check(object) && !has_entries(object)) return read_dimension(object);
   Dims result;
   for (const nb::handle entry : dims.object) {
     if (result.size() == kMaxRank) {

@@ -6,6 +6,7 @@
 #include <plait/tensor.h>
 
 #include <optional>
+#include <string_view>
 
 namespace plait::python {
 
@@ -18,7 +19,7 @@ struct Like {
   nb::handle object;
 };
 
-/// plait's object, a string, PyTorch's object, or for a dtype NumPy's.
+/// plait's object, a string, PyTorch's object, or for a dtype NumPy's or ml_dtypes'.
 ScalarType read(Like<ScalarType> dtype);
 Device read(Like<Device> device);
 Layout read(Like<Layout> layout);
@@ -37,6 +38,15 @@ template <class T>
 std::optional<T> read(const std::optional<Like<T>>& argument) {
   return argument ? std::optional(read(*argument)) : std::nullopt;
 }
+
+/// The dtype of an array, or of NumPy's scalar. Empty if it has none, or one that plait lacks.
+std::optional<ScalarType> dtype_of(nb::handle array);
+
+/// Whether it is a sequence, and neither a string nor an array of rank 0.
+bool has_entries(nb::handle object);
+
+/// Whether the class is defined in that package, which need not be imported.
+bool is_from(nb::handle type, std::string_view package);
 
 /// Whether `read` would take it for a device and not a dtype.
 bool names_device(nb::handle object);

@@ -3,8 +3,8 @@
 #include <nanobind/stl/pair.h>
 #include <plait/interop/dlpack.h>
 #include <plait/interop/dlpack_abi.h>
+#include <plait/message.h>
 
-#include "core/src/base/message.h"
 #include "tools/python/binding.h"
 #include "tools/python/errors.h"
 
@@ -12,7 +12,6 @@ namespace plait::python {
 namespace {
 
 namespace abi = dlpack;
-using detail::fail;
 using IntPair = std::pair<std::int64_t, std::int64_t>;
 
 constexpr const char* kExport = "__dlpack__";
@@ -159,10 +158,29 @@ Tensor consume(nb::handle capsule) {
        "this is no DLPack capsule, or one that has been used; export the array again");
 }
 
+bool is_numpy_array_of_ml_dtypes(nb::handle source) {
+  const nb::object dtype = nb::getattr(source, "dtype", nb::none());
+  return nb::hasattr(dtype, "type") && is_from(nb::object(dtype.attr("type")), "ml_dtypes") &&
+         nb::hasattr(source, "__array_interface__");
+}
+
+/// NumPy does not export these dtypes, but it exports their bits.
+Tensor import_ml_dtypes(nb::handle array, const Request& request) {
+  const std::optional<ScalarType> dtype = dtype_of(array);
+  if (!dtype) {
+    fail(ErrorCode::Unsupported, kImport, "plait lacks the dtype ",
+         nb::str(nb::getattr(array, "dtype")).c_str(),
+         "; convert the array with astype(\"float32\")");
+  }
+  const nb::object bits = array.attr("view")(join_text("u", element_size(*dtype)));
+  return consume(request_capsule(bits, request)).reinterpret(*dtype);
+}
+
 Tensor import_tensor(nb::handle source, const Request& request) {
   return throwing_as<ExchangeError>([&] {
-    return consume(PyCapsule_CheckExact(source.ptr()) ? nb::borrow(source)
-                                                      : request_capsule(source, request));
+    if (PyCapsule_CheckExact(source.ptr())) return consume(source);
+    if (is_numpy_array_of_ml_dtypes(source)) return import_ml_dtypes(source, request);
+    return consume(request_capsule(source, request));
   });
 }
 

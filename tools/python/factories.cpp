@@ -70,7 +70,6 @@ Tensor make_range(const TensorOptions& options, Like<Scalar> first, MaybeScalar 
 }
 
 Tensor make_from_values(TensorOptions options, Like<Values> values) {
-  // An array keeps its dtype: read number by number, float64 would become float32.
   const bool is_array = nb::hasattr(values.object, "__dlpack__");
   Tensor source = is_array ? read(Like<Tensor>{values.object}, options.stream)
                            : tensor_of_values(values.object, options.dtype);
@@ -96,7 +95,8 @@ void bind_factories(nb::module_& module) {
       "As range(). Like every factory it gives float32 unless told otherwise.");
   def_factory<Like<Values>>(
       module, "from_values", make_from_values, "values"_a,
-      "A copy of a number or of nested sequences: bool, int64, float32 or complex64 by default.");
+      "A copy of a number, an array or nested sequences of them.\n\n"
+      "Python's numbers count as bool, int64, float32 or complex64; others keep their dtype.");
 
   def_with_context(
       module, "cat",

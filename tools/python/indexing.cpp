@@ -1,27 +1,40 @@
 // NumPy's basic indexing: integers, slices, None and `...`. Every result is a view.
 
-#include "core/src/base/message.h"
+#include <plait/message.h>
+
+#include <algorithm>
+
 #include "tools/python/binding.h"
 #include "tools/python/errors.h"
 
 namespace plait::python {
 namespace {
 
-using detail::fail;
-
 constexpr const char* kOperation = "indexing";
+
+/// The rank of an array of one element; empty for anything else.
+std::optional<std::size_t> rank_of_single(nb::handle object) {
+  if (PyLong_CheckExact(object.ptr()) || !nb::hasattr(object, "shape")) return std::nullopt;
+  const nb::object shape = object.attr("shape");
+  for (const nb::handle size : shape) {
+    if (!size.equal(nb::int_(1))) return std::nullopt;
+  }
+  return nb::len(shape);
+}
 
 /// Clamped to int64, as Python's own sequences do.
 std::int64_t read_position(nb::handle object) {
-  // To NumPy and PyTorch, a bool or an array of one integer is an advanced index.
-  const bool is_integer = PyLong_CheckExact(object.ptr()) ||
-                          (PyIndex_Check(object.ptr()) && !PyBool_Check(object.ptr()) &&
-                           !nb::hasattr(object, "__len__"));
+  const nb::object number = rank_of_single(object) ? object.attr("item")() : nb::borrow(object);
+  // To NumPy and PyTorch, a bool is a mask.
+  const bool is_integer = PyLong_CheckExact(number.ptr()) ||
+                          (PyIndex_Check(number.ptr()) && !PyBool_Check(number.ptr()) &&
+                           !nb::hasattr(number, "__len__"));
   if (!is_integer) {
     fail(ErrorCode::Unsupported, kOperation, nb::inst_name(object).c_str(),
-         " is not an integer, a slice, None or ...; to gather, stack() the entries or use NumPy");
+         " is not an integer, an array of one integer, a slice, None or ...; "
+         "to gather, stack() the entries or use NumPy");
   }
-  const Py_ssize_t position = PyNumber_AsSsize_t(object.ptr(), nullptr);
+  const Py_ssize_t position = PyNumber_AsSsize_t(number.ptr(), nullptr);
   if (position == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
   return position;
 }
@@ -54,6 +67,9 @@ Tensor apply(const Tensor& tensor, const nb::tuple& items) {
   Tensor view = tensor;
   std::int64_t dim = 0;
   std::int64_t added = 0;  // axes, less those that were dropped
+  // As in PyTorch, arrays broadcast to axes that stand in their place, or first if they are apart.
+  std::size_t array_rank = 0;
+  std::int64_t array_dim = 0;
   for (const nb::handle item : items) {
     if (item.is_none()) {
       view = view.unsqueeze(dim++);
@@ -71,8 +87,13 @@ Tensor apply(const Tensor& tensor, const nb::tuple& items) {
       }
       view = view.select(dim, position);
       --added;
+      if (const std::size_t rank = rank_of_single(item).value_or(0); rank > 0) {
+        array_dim = array_rank == 0 || array_dim == dim ? dim : 0;
+        array_rank = std::max(array_rank, rank);
+      }
     }
   }
+  for (; array_rank > 0; --array_rank) view = view.unsqueeze(array_dim);
   return view;
 }
 

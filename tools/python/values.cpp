@@ -1,31 +1,25 @@
 // A tensor's elements as Python's numbers, lists and pickles, and as NumPy's arrays.
 
 #include <plait/factories.h>
+#include <plait/message.h>
+#include <plait/sparse.h>
 
 #include <algorithm>
 #include <bit>
 #include <vector>
 
-#include "core/src/base/message.h"
 #include "tools/python/binding.h"
 #include "tools/python/errors.h"
 
 namespace plait::python {
 namespace {
 
-using detail::fail;
-
 constexpr const char* kFromValues = "from_values";
-
-bool is_nested(nb::handle object) {
-  return PySequence_Check(object.ptr()) && !PyUnicode_Check(object.ptr()) &&
-         !nb::int_(0).equal(nb::getattr(object, "ndim", nb::none()));
-}
 
 /// The lengths along the first entries.
 Dims apparent_sizes(nb::handle values) {
   Dims sizes;
-  for (nb::object level = nb::borrow(values); is_nested(level); level = level[0]) {
+  for (nb::object level = nb::borrow(values); has_entries(level); level = level[0]) {
     if (sizes.size() == kMaxRank) {
       fail(ErrorCode::InvalidArgument, kFromValues, "the values nest deeper than the limit of ",
            kMaxRank, " axes");
@@ -38,25 +32,44 @@ Dims apparent_sizes(nb::handle values) {
 
 template <class Visitor>
 void for_each_value(nb::handle values, const Dims& sizes, std::size_t depth, Visitor& visit) {
-  const bool nested = is_nested(values);
+  const bool nested = has_entries(values);
   if (nested != (depth < sizes.size()) ||
       (nested && static_cast<std::int64_t>(nb::len(values)) != sizes[depth])) {
     fail(ErrorCode::InvalidArgument, kFromValues, "the values are ragged at depth ", depth,
          ": their first entries have sizes ", sizes);
   }
-  if (!nested) return visit(read(Like<Scalar>{values}));
+  if (!nested) return visit(values);
   for (std::int64_t i = 0; i < sizes[depth]; ++i)
     for_each_value(nb::object(values[i]), sizes, depth + 1, visit);
 }
 
-/// As `torch.tensor`: the first of bool, int64, float32 and complex64 that suits every value.
+ScalarType widest_of_kind(ScalarType dtype) {
+  return is_complex_type(dtype) ? kComplex128 : is_floating_type(dtype) ? kFloat64 : kInt64;
+}
+
+/// As `promote_types`, but uint64 and float8 too go with any other dtype.
+ScalarType common_dtype(ScalarType a, ScalarType b) try {
+  return promote_types(a, b);
+} catch (const Error&) {
+  return promote_types(widest_of_kind(a), widest_of_kind(b));
+}
+
+/// What Python's own numbers count as.
+ScalarType default_of_kind(ScalarType dtype) {
+  if (dtype == kBool) return kBool;
+  return is_complex_type(dtype) ? kComplex64 : is_floating_type(dtype) ? kFloat32 : kInt64;
+}
+
+/// As `torch.tensor`: a value that has a dtype keeps it, and the dtypes are promoted.
 ScalarType inferred_dtype(nb::handle values, const Dims& sizes) {
   std::optional<ScalarType> dtype;
-  auto widen = [&](const Scalar& value) {
-    ScalarType kind = value.scalar_type();
-    if (kind != kBool)
-      kind = kind == kFloat64 ? kFloat32 : kind == kComplex128 ? kComplex64 : kInt64;
-    dtype = promote_types(dtype.value_or(kind), kind);
+  nb::object last_seen;  // NumPy is slow to name a dtype
+  auto widen = [&](nb::handle value) {
+    const nb::object own = nb::getattr(value, "dtype", nb::none());
+    if (!own.is_none() && std::exchange(last_seen, own).is(own)) return;
+    const ScalarType held = read(Like<Scalar>{value}).scalar_type();
+    const ScalarType next = own.is_none() ? default_of_kind(held) : dtype_of(value).value_or(held);
+    dtype = common_dtype(dtype.value_or(next), next);
   };
   for_each_value(values, sizes, 0, widen);
   return dtype.value_or(kFloat32);
@@ -87,6 +100,13 @@ nb::any to_list(const Context& context, const Tensor& self) {
 
 nb::any to_item(const Context& context, const Tensor& self) {
   return nb::borrow<nb::any>(to_number(without_gil([&] { return self.item(context); })));
+}
+
+nb::int_ to_index(const Tensor& self) {
+  if (self.numel() != 1 || !(is_integral_type(self.scalar_type()) || self.scalar_type() == kBool)) {
+    throw nb::type_error(join_text("expected a tensor of one integer, not ", self).c_str());
+  }
+  return nb::steal<nb::int_>(PyNumber_Long(to_item({}, self).ptr()));
 }
 
 /// NumPy's letter for the dtype's family.
@@ -125,12 +145,19 @@ nb::dict array_interface(const Tensor& self) {
 }
 
 nb::object pickled(const Tensor& self) {
+  if (self.is_sparse())
+    return nb::make_tuple(self.indices(), self.values(), to_tuple(self.sizes()));
   const Tensor host = row_major_on_host({}, self);
   return nb::make_tuple(to_string(self.spec()), to_string(self.device()),
                         nb::bytes(host.data_ptr(), host.nbytes()));
 }
 
 void unpickle(Tensor* self, nb::handle state) {
+  if (Tensor indices; nb::try_cast(state[0], indices)) {
+    new (self) Tensor(
+        sparse_coo(indices, nb::cast<Tensor>(state[1]), read(Like<Dims>{nb::object(state[2])})));
+    return;
+  }
   const TensorSpec spec = parse_tensor_spec(nb::cast<std::string>(state[0]));
   const Device device = parse_device(nb::cast<std::string>(state[1]));
   const auto bytes = nb::cast<nb::bytes>(state[2]);
@@ -150,8 +177,9 @@ Tensor tensor_of_values(nb::handle values, std::optional<ScalarType> dtype) {
   if (!dtype) dtype = inferred_dtype(values, sizes);
   Tensor result = empty(sizes, {.dtype = dtype});
   auto* next = static_cast<std::byte*>(result.mutable_data_ptr());
-  auto store = [&](const Scalar& value) {
-    value.store(*dtype, std::exchange(next, next + element_size(*dtype)), kFromValues);
+  auto store = [&](nb::handle value) {
+    read(Like<Scalar>{value})
+        .store(*dtype, std::exchange(next, next + element_size(*dtype)), kFromValues);
   };
   for_each_value(values, sizes, 0, store);
   return result;
@@ -162,6 +190,7 @@ void bind_values(TensorClass& tensor) {
   def_with_context(tensor, "tolist", to_list, "The elements as nested lists.");
   tensor.def("__bool__", [](const Tensor& self) { return nb::bool_(to_item({}, self)); })
       .def("__int__", [](const Tensor& self) { return nb::int_(to_item({}, self)); })
+      .def("__index__", to_index)
       .def("__float__", [](const Tensor& self) { return nb::float_(to_item({}, self)); })
       .def("__complex__",
            [](const Tensor& self) {
