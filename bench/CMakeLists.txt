@@ -18,7 +18,7 @@ elseif(plait_cuda_mode STREQUAL nvcc)
   target_link_libraries(plait_cuda_bench PRIVATE CUDA::cudart_static)
 endif()
 
-add_executable(plait_bench calls.cpp eigen_shuffle.cpp memory_baseline.cpp throughput.cpp)
+add_executable(plait_bench calls.cpp eigen_shuffle.cpp layouts.cpp memory_baseline.cpp throughput.cpp)
 target_link_libraries(plait_bench PRIVATE plait_workloads benchmark::benchmark Eigen3::Eigen Threads::Threads)
 # A short loop that happens to straddle two lines of code runs at half speed, whatever it does.
 set_source_files_properties(calls.cpp PROPERTIES COMPILE_OPTIONS -falign-loops=32)

@@ -26,10 +26,24 @@ endif()
 target_compile_features(plait_suite PUBLIC cxx_std_20)
 target_include_directories(plait_suite PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/core/include)
 target_link_libraries(plait_suite PUBLIC GTest::gtest_main hwy::hwy Threads::Threads)
-target_compile_definitions(plait_suite PRIVATE PLAIT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+set_source_files_properties(support/reference.cpp PROPERTIES
+  COMPILE_DEFINITIONS PLAIT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 # Optimising assertions takes far longer than running them. The naive loops in support/ do gain.
 target_compile_options(plait_suite PRIVATE -O0)
-set_source_files_properties(support/nn_reference.cpp support/quantize_reference.cpp support/reference.cpp support/view_check.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(support/nn_reference.cpp support/quantize_reference.cpp support/reference.cpp
+  support/view_check.cpp PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+
+# Parsing these takes half of a test's time.
+target_precompile_headers(plait_suite PRIVATE <gtest/gtest.h> <plait/plait.h> <filesystem> <fstream>
+  <random> <thread>)
+
+# Compiles another target of tests as the suite is.
+function(plait_like_suite target)
+  target_compile_options(${target} PRIVATE -O0)
+  target_precompile_headers(${target} REUSE_FROM plait_suite)
+  target_link_libraries(${target} PRIVATE GTest::gtest hwy::hwy)  # for the same macros
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+endfunction()
 
 # The tests of an adapter skip if the other library's headers are not here.
 find_path(PLAIT_EIGEN_HEADERS Eigen/Core PATH_SUFFIXES eigen3)
@@ -48,7 +62,7 @@ if(PLAIT_BUILD_TOOLS)  # these run the built command, so they stay out of the si
   plait_glob(sources tools/cli/*.cpp)
   add_library(plait_cli_suite OBJECT ${sources})
   target_include_directories(plait_cli_suite PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(plait_cli_suite PRIVATE GTest::gtest plait::plait)
+  target_link_libraries(plait_cli_suite PRIVATE plait::plait)
   set(command $<TARGET_FILE:plait_cli>)
   if(CMAKE_CROSSCOMPILING_EMULATOR)  # which does not follow a program through exec
     list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
@@ -57,7 +71,7 @@ if(PLAIT_BUILD_TOOLS)  # these run the built command, so they stay out of the si
     set(command ${CMAKE_CURRENT_BINARY_DIR}/emulated-plait)
   endif()
   target_compile_definitions(plait_cli_suite PRIVATE PLAIT_CLI_PATH="${command}")
-  target_compile_options(plait_cli_suite PRIVATE -O0)
+  plait_like_suite(plait_cli_suite)
   target_link_libraries(plait_tests PRIVATE plait_cli_suite)
   add_dependencies(plait_tests plait_cli)
 endif()

@@ -14,50 +14,29 @@ concurrency:
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 jobs:
-  cpu:
-    name: ${{ matrix.name }}
+  checks:
+    name: .ci/run
     runs-on: ubuntu-24.04
     # The oldest toolchain that plait supports, and the one whose clang-format the sources follow.
     container: debian:12
-    timeout-minutes: 60
-    strategy:
-      fail-fast: false
-      matrix:
-        include:
-          - name: g++, static and shared, and its consumers
-            run: |
-              PLAIT_PRESET=dev tools/test
-              tests/package/check.sh build/dev
-              tools/matrix shared consumers
-          - name: Sanitizers
-            run: |
-              PLAIT_PRESET=sanitize tools/test
-              cmake --preset tsan && cmake --build --preset tsan && ctest --preset tsan
-          - name: clang, with current Highway and Eigen
-            run: tools/matrix clang
-          - name: aarch64 under qemu
-            run: tools/matrix aarch64
-          - name: Python and lint
-            run: |
-              apt-get install -y -qq --no-install-recommends clang-format clang-tidy
-              micromamba create --yes --quiet --prefix "$PWD/build/peers" --channel conda-forge --file .ci/peers.txt
-              PLAIT_PRESET=dev tools/test
-              .ci/python build/peers
-              tools/lint
-              tools/matrix workflow
-    env:
-      CCACHE_NOHASHDIR: 1
+    timeout-minutes: 120
     steps:
       # Without git, the checkout would be no repository.
-      - run: apt-get update -qq && apt-get install -y -qq --no-install-recommends bzip2 ca-certificates ccache git
+      - run: apt-get update -qq && apt-get install -y -qq --no-install-recommends bzip2 ca-certificates curl git
+      - name: Install the CUDA toolkit
+        run: |
+          curl -fsSLO https://developer.download.nvidia.com/compute/cuda/repos/debian12/x86_64/cuda-keyring_1.1-1_all.deb
+          dpkg -i cuda-keyring_1.1-1_all.deb && apt-get update -qq
+          apt-get install -y -qq --no-install-recommends cuda-minimal-build-13-0 libcublas-dev-13-0
+          echo /usr/local/cuda/bin >>"$GITHUB_PATH"
       - uses: actions/checkout@v4
-      - run: |
-          git config --global --add safe.directory '*'
-          ccache --set-config "base_dir=$PWD"
+        with:
+          fetch-depth: 0  # lint compares with an earlier commit
+      - run: git config --global --add safe.directory '*'
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: ${{ matrix.run }}
+      - run: .ci/run ${{ github.event_name != 'pull_request' && '--full' || '' }}
 
   gpu:
     name: CUDA on a GPU

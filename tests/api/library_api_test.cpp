@@ -32,6 +32,13 @@ TEST(LibraryApi, FailsWithOneLine) {
   }
 }
 
+TEST(LibraryApi, ChoosesAnInstructionSet) {
+  const std::string usual = plait::simd_target();
+  plait::set_simd_target(plait::simd_targets().back());
+  EXPECT_EQ(plait::simd_target(), plait::simd_targets().back());
+  plait::set_simd_target(usual);
+}
+
 TEST(LibraryApi, LooksInsideDLPackWithoutItsHeader) {
   namespace abi = plait::dlpack;
   const plait::Tensor x = plait::zeros({2, 3}).as_read_only();

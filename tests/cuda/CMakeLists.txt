@@ -4,8 +4,7 @@ plait_add_cuda_objects(plait_cuda_suite copy/fast_cast_test.cpp memory/allocator
 if(NOT BUILD_SHARED_LIBS) # it reaches into the library
   target_sources(plait_cuda_suite PRIVATE copy/kernel_test.cpp matmul/linear_test.cpp)
 endif()
-target_link_libraries(plait_cuda_suite PRIVATE GTest::gtest)
-target_compile_options(plait_cuda_suite PRIVATE -O0)
+plait_like_suite(plait_cuda_suite)
 plait_add_cuda_objects(plait_test_kernels test_kernels.cu)
 target_link_libraries(plait_tests PRIVATE plait_cuda_suite plait_test_kernels)
 

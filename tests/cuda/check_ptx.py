@@ -1,5 +1,6 @@
-"""Checks what nvcc made of the kernels, which needs no GPU: check_ptx.py FOLDER_OF_PTX_FILES.
+"""Checks what nvcc made of the kernels, which needs no GPU: check_ptx.py FOLDER_OF_OBJECTS.
 
+The `cuda` preset leaves the PTX uncompressed in its objects.
 Spills and local memory are left to ptxas, for which PLAIT_WERROR makes them errors.
 """
 
@@ -13,15 +14,18 @@ SIXTEEN_BYTES = r"\.(v4\.[a-z]32|v2\.[a-z]64)"
 WIDE_LOAD = re.compile(r"ld\.global(\.nc)?" + SIXTEEN_BYTES)
 WIDE_STORE = re.compile(r"st\.global" + SIXTEEN_BYTES)
 FORBIDDEN = re.compile(r"\b(div|rem)\.[su]\d+|\.local\b")
-HOT_KERNELS = {"flat", "rows", "transpose", "to_planes", "from_planes", "fill"}
+HOT_KERNELS = {"flat", "rows", "transpose", "to_planes", "from_planes", "fill", "elementwise"}
 # These quantize. They divide only in their fallback for indices past 32 bits (block_grid.cuh).
 WIDE_DIVIDERS = {"coding", "along_rows", "down_columns"}
 
 
 def kernels(folder: Path) -> Iterator[tuple[str, str]]:
     """The demangled name and the body of each."""
-    for file in sorted(folder.glob("*.ptx")):
-        entries = re.findall(r"\.entry (\w+)\((.*?)\n}\n", file.read_text(), re.DOTALL)
+    families = ("copy/*.o", "quant/*.o", "ops/elementwise*.o")
+    for file in sorted(file for pattern in families for file in folder.glob(pattern)):
+        text = file.read_bytes().decode("latin-1")
+        entries = re.findall(r"\.entry (\w+)\((.*?)(?=\.entry |\.func |\0)", text, re.DOTALL)
+        assert entries, f"{file} holds no PTX"
         names = subprocess.check_output(["c++filt", *(name for name, _ in entries)], text=True)
         yield from zip(names.splitlines(), (body for _, body in entries), strict=True)
 
@@ -34,7 +38,7 @@ def problem(kind: str, name: str, body: str) -> str | None:
     loads, stores = bool(WIDE_LOAD.search(body)), bool(WIDE_STORE.search(body))
     if kind == "fill":
         wide = stores
-    elif kind == "transpose" or "Move<" in name:
+    elif kind in {"transpose", "elementwise"} or "Move<" in name:
         wide = loads and stores
     else:  # a cast fills a vector on its wider side
         wide = loads or stores

@@ -10,8 +10,7 @@ add_library(plait_cuda_simulator STATIC $<TARGET_OBJECTS:plait_simulator_objects
 target_link_libraries(plait_cuda_simulator PRIVATE Boost::context)
 
 plait_add_cuda_objects(plait_simulator_suite backend_test.cpp simulator_test.cpp)
-target_link_libraries(plait_simulator_suite PRIVATE GTest::gtest)
-target_compile_options(plait_simulator_suite PRIVATE -O0)
+plait_like_suite(plait_simulator_suite)
 plait_add_cuda_objects(plait_sample_kernels sample_kernels.cu)
 target_link_libraries(plait_tests PRIVATE plait_simulator_suite plait_sample_kernels)
 
@@ -24,7 +23,7 @@ foreach(target plait_cuda_kernels plait_test_kernels plait_sample_kernels)
   list(APPEND kernel_files ${sources})
 endforeach()
 plait_add_cuda_objects(plait_traced_kernels ${kernel_files})
-target_compile_options(plait_traced_kernels PRIVATE -fno-sanitize=all -fsanitize=thread
+target_compile_options(plait_traced_kernels PRIVATE -O1 -fno-sanitize=all -fsanitize=thread
   -fno-tree-sra --param=tsan-instrument-func-entry-exit=0)
 set_target_properties(plait_traced_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 

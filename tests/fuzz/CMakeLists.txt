@@ -21,7 +21,6 @@ else()
   # The tests replay the seeds, so that the targets stay in step with the library.
   target_sources(plait_fuzz_targets PRIVATE libfuzzer.cpp replay_test.cpp)
   find_package(GTest REQUIRED)
-  target_link_libraries(plait_fuzz_targets PRIVATE GTest::gtest)
-  target_compile_options(plait_fuzz_targets PRIVATE -O0)
+  plait_like_suite(plait_fuzz_targets)
   target_sources(plait_tests PRIVATE $<TARGET_OBJECTS:plait_fuzz_targets>)
 endif()

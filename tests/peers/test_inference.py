@@ -77,6 +77,7 @@ def randomized(model: Any) -> Any:
 
 
 @pytest.mark.parametrize("model", ["distilbert/distilgpt2", "openai-community/gpt2", CHAT_MODEL])
+@pytest.mark.models
 def test_greedy_tokens_equal_those_of_transformers(model: str) -> None:
     folder = download(model)
     ids = AutoTokenizer.from_pretrained(folder)(TEXT).input_ids
@@ -84,6 +85,7 @@ def test_greedy_tokens_equal_those_of_transformers(model: str) -> None:
 
 
 @pytest.mark.parametrize("text", ["", TEXT, TEXT * 30], ids=["empty", "short", "long"])
+@pytest.mark.models
 def test_embeddings_agree_with_transformers(text: str) -> None:
     folder = download("sentence-transformers/all-MiniLM-L6-v2")
     check_embedding(folder, AutoTokenizer.from_pretrained(folder)(text).input_ids)
@@ -119,6 +121,7 @@ def test_bert_saved_with_a_head(tmp_path: Path) -> None:
     check_embedding(tmp_path, [5, 96, 0, 17])
 
 
+@pytest.mark.models
 def test_prompt_answers_as_transformers_does() -> None:
     folder = download(CHAT_MODEL)
     question = "What is the capital of France?"
@@ -130,6 +133,7 @@ def test_prompt_answers_as_transformers_does() -> None:
     assert output("plait-prompt", folder, question) == expected + "\n"
 
 
+@pytest.mark.models
 def test_prompt_continues_text_whose_characters_span_tokens() -> None:
     folder = download("distilbert/distilgpt2")
     text = "猫猫猫猫猫猫"
@@ -139,6 +143,7 @@ def test_prompt_continues_text_whose_characters_span_tokens() -> None:
     assert output("plait-prompt", folder, text, "--max-new-tokens", 12) == expected + "\n"
 
 
+@pytest.mark.models
 def test_prompt_ignores_the_tokenizers_truncation_and_padding(tmp_path: Path) -> None:
     folder = Path(download("distilbert/distilgpt2"))
     for name in ("config.json", "model.safetensors"):
@@ -171,6 +176,7 @@ def test_a_missing_folder_is_called_one(model: str) -> None:
         ("plait-prompt", ["Hi", "--max-new-tokens", "2000"], "context of 1024"),
     ],
 )
+@pytest.mark.models
 def test_mistakes_get_one_line(program: str, options: list[str], phrase: str) -> None:
     result = run(program, download("distilbert/distilgpt2"), *options)
     assert result.returncode in (1, 2)

@@ -18,6 +18,18 @@ void DeviceTest::SetUp() {
   if (device().is_cuda()) require_cuda();
 }
 
+void on_every_simd_target(const std::function<void()>& check) {
+  const std::string usual = simd_target();
+  ASSERT_FALSE(simd_targets().empty());
+  for (const std::string& target : simd_targets()) {
+    SCOPED_TRACE(target);
+    set_simd_target(target);
+    EXPECT_EQ(simd_target(), target);
+    check();
+  }
+  set_simd_target(usual);
+}
+
 std::string device_name(const ::testing::TestParamInfo<Device>& info) {
   return to_string(info.param.type());
 }

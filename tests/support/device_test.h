@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <plait/plait.h>
 
+#include <functional>
 #include <string>
 
 namespace plait::test {
@@ -21,6 +22,9 @@ class DeviceTest : public ::testing::TestWithParam<Device> {
 
 /// Call from `SetUp`: skips or fails the test when there is no GPU.
 void require_cuda();
+
+/// Runs `check` with each of the CPU's instruction sets in turn.
+void on_every_simd_target(const std::function<void()>& check);
 
 std::string device_name(const ::testing::TestParamInfo<Device>& info);
 

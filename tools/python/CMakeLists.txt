@@ -38,6 +38,7 @@ get_directory_property(warnings DIRECTORY ${PROJECT_SOURCE_DIR} COMPILE_OPTIONS)
 target_compile_options(plait_extension PRIVATE ${warnings})
 target_include_directories(plait_extension PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(plait_extension PRIVATE plait::plait)
+target_precompile_headers(plait_extension PRIVATE binding.h)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_sources(plait_extension PRIVATE thread_exit.cpp)
   target_link_options(plait_extension PRIVATE

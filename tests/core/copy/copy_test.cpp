@@ -139,6 +139,8 @@ TEST_P(Copy, ARefusedCopyWritesNothing) {
   EXPECT_ERROR(InvalidArgument, "broadcast", x.view({3, 2}).copy_(source));
   EXPECT_ERROR(ReadOnly, "copy_", x.as_read_only().view({2, 3}).copy_(source));
   EXPECT_ERROR(Unsupported, "raw codes", x.view({2, 3}).copy_(source.reinterpret(kQInt32)));
+  EXPECT_ERROR(Unsupported, "call quantize() with a scale", ones({2}).to(kQInt8));
+  EXPECT_ERROR(Unsupported, "call dequantize()", quantize(ones({2}), kQInt8, 0.5).to(kFloat32));
   EXPECT_ERROR(InvalidArgument, "not defined", x.copy_(Tensor()));
   EXPECT_EQ(x.to_vector<int>(), (Ints{0, 1, 2, 3, 4, 5}));
 }

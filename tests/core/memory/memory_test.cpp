@@ -83,6 +83,36 @@ TEST_F(CpuAllocator, CacheStaysWithinItsLimit) {
   EXPECT_EQ(allocator->stats().cached_bytes, 0U);
 }
 
+TEST_F(CpuAllocator, AFullCacheGivesUpWhatHasBeenIdleLongest) {
+  allocator->set_cache_limit(16 * kMiB);
+  std::vector<Tensor> many(400);
+  for (Tensor& tensor : many) tensor = bytes(64 << 10);
+  many.clear();
+  const auto step = [] {
+    const Tensor used[] = {bytes(4 * kMiB), bytes(4 * kMiB), bytes(4 * kMiB), bytes(64 << 10)};
+  };
+  step();
+  const std::uint64_t before = allocator->stats().system_allocations;
+  for (int i = 0; i < 5; ++i) step();
+  EXPECT_EQ(allocator->stats().system_allocations, before);
+}
+
+TEST_F(CpuAllocator, ServesScratchUnlessTheContextHasAnAllocatorWithRoom) {
+  const Tensor x = arange(90'000).view({300, 300}).transpose(0, 1);
+  const Tensor out = empty({300, 300});
+  const auto blocks_taken = [&](const Context& context) {
+    const std::uint64_t before = allocator->stats().allocations;
+    out.zero_().copy_(x, context);
+    EXPECT_EQ(out.data_ptr<float>()[1], 300);
+    return allocator->stats().allocations - before;
+  };
+  const auto roomy = std::make_shared<Arena>(8 * kMiB);
+  EXPECT_EQ(blocks_taken({.allocator = roomy}), 0U);
+  EXPECT_TRUE(roomy->peak() > 0 && roomy->used() == 0);
+  EXPECT_EQ(blocks_taken({.allocator = std::make_shared<Arena>(64)}), 1U);
+  EXPECT_EQ(blocks_taken({}), 1U);
+}
+
 TEST_F(CpuAllocator, AfterASoakOfRandomSizesTrimGivesThePagesBack) {
 #ifdef PLAIT_ASAN
   GTEST_SKIP() << "AddressSanitizer keeps freed memory for a while";

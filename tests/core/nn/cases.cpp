@@ -287,4 +287,30 @@ void check_attention(Device device, const Context& context) {
   });
 }
 
+void check_hidden_positions(Device device, const Context& context) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  for (const auto& [queries, keys] : {std::pair(2, 2), {4, 4}, {21, 21}, {20, 107}}) {
+    const auto random = [&](std::int64_t rows, unsigned seed) {
+      return Array::random({1, rows, 5}, seed).tensor().to(kFloat32).to(device);
+    };
+    const auto attend = [&, query = random(queries, 1)](const Tensor& key, const Tensor& value) {
+      Tensor out = empty_like(query);
+      nn::attention(out, query, key, value, {.causal = true}, context);
+      return out;
+    };
+    const Tensor clean = attend(random(keys, 2), random(keys, 3));
+    for (std::int64_t spoiled = 1; spoiled < queries; spoiled += 2) {
+      const Tensor key = random(keys, 2);
+      const Tensor value = random(keys, 3);
+      const double bad = spoiled % 4 == 1 ? kInfinity : std::nan("");
+      value.select(1, keys - queries + spoiled).fill_(bad);
+      if (spoiled % 3 == 0) key.select(1, keys - queries + spoiled).fill_(bad);
+      const Tensor out = attend(key, value);
+      EXPECT_TRUE(out.narrow(1, 0, spoiled).equal(clean.narrow(1, 0, spoiled)))
+          << "position " << spoiled << " of " << queries;
+      EXPECT_FALSE(std::isfinite(out.select(1, spoiled).select(1, 0).item<float>()));
+    }
+  }
+}
+
 }  // namespace plait::test

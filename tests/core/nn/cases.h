@@ -16,4 +16,7 @@ void check_rope(Device device, const Context& context = {});
 void check_linear(Device device, const Context& context = {});
 void check_attention(Device device, const Context& context = {});
 
+/// Infinity and NaN in a key or a value leave the bits of the earlier causal queries as they were.
+void check_hidden_positions(Device device, const Context& context = {});
+
 }  // namespace plait::test

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "cpu/simd/targets.h"
 #include "tests/core/nn/cases.h"
 #include "tests/support/device_test.h"
 #include "tests/support/expect_error.h"
@@ -34,6 +33,7 @@ TEST_P(Nn, EmbeddingMatchesTheReference) { check_embedding(device()); }
 TEST_P(Nn, RopeMatchesTheReference) { check_rope(device()); }
 TEST_P(Nn, LinearMatchesTheReference) { check_linear(device()); }
 TEST_P(Nn, AttentionMatchesTheReference) { check_attention(device()); }
+TEST_P(Nn, HiddenPositionsHaveNoEffect) { check_hidden_positions(device()); }
 
 TEST_P(Nn, SumsOfBFloat16AreKeptInFloat32) {
   for (const std::int64_t rows : {1, 32}) {
@@ -50,6 +50,56 @@ TEST_P(Nn, LayerNormKeepsASmallSpreadRoundALargeMean) {
   const Tensor x = floats({4095, 4097, 4095, 4097});
   nn::layer_norm(x, x, {}, {}, 0);
   EXPECT_TRUE(is_close(x, {{4}, {-1, 1, -1, 1}}));
+}
+
+TEST_P(Nn, LayerNormOfEqualValuesIsZero) {
+  const Tensor out = blank({768});
+  for (const double value : {3.3, 77.7, 1000.1, -3e38}) {
+    nn::layer_norm(out, full({768}, value, on_device()), {}, {}, 1e-12);
+    EXPECT_EQ(out.to_vector<float>(), std::vector<float>(768, 0)) << value;
+  }
+}
+
+TEST_P(Nn, NormsHoldWhereSquaresLeaveFloat32) {
+  const Tensor out = blank({8});
+  const auto signs_times = [](double v) { return Array{{8}, {v, -v, v, -v, v, -v, v, -v}}; };
+  for (const double size : {2e19, 3e38, 1e-30, 1e-44}) {
+    SCOPED_TRACE(size);
+    const Tensor x = signs_times(size).tensor().to(kFloat32).to(device());
+    nn::layer_norm(out, x, {}, {}, 0);
+    EXPECT_TRUE(is_close(out, signs_times(1)));
+    nn::rms_norm(out, x, {}, 0);
+    EXPECT_TRUE(is_close(out, signs_times(1)));
+    nn::l2_normalize(out, x, 0);
+    EXPECT_TRUE(is_close(out, signs_times(1 / std::sqrt(8))));
+  }
+}
+
+TEST_P(Nn, ActivationsOfMinusInfinityAreMinusZero) {
+  const Tensor x = floats({-kInfinity, -3e38F, -kInfinity});
+  const Tensor out = blank({3});
+  const auto bits = [&] { return out.reinterpret(kUInt32).to_vector<std::uint32_t>(); };
+  const std::vector<std::uint32_t> minus_zeros(3, 0x80000000);
+  for (const bool approximate : {false, true}) {
+    nn::gelu(out, x, {approximate});
+    EXPECT_EQ(bits(), minus_zeros);
+  }
+  nn::silu(out, x);
+  EXPECT_EQ(bits(), minus_zeros);
+}
+
+TEST_P(Nn, GeluKeepsItsRelativeAccuracyInTheTail) {
+  const Tensor x = arange(-12, 12, 0.03125, on_device());
+  const Tensor out = empty_like(x);
+  nn::gelu(out, x);
+  const std::vector<double> inputs = x.to_vector<double>();
+  const std::vector<double> results = out.to_vector<double>();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const double v = inputs[i];
+    const double exact = v * std::erfc(-v / std::sqrt(2)) / 2;
+    // Rounding x² or x / √2 moves the tail by about x² units in the last place.
+    ASSERT_NEAR(results[i], exact, std::abs(exact) * 1e-7 * (5 + v * v)) << v;
+  }
 }
 
 TEST_P(Nn, InfinityAndNanGoThroughAsInPyTorch) {
@@ -101,6 +151,8 @@ TEST_P(Nn, BadTokenIdsAreNamedAndNothingIsWritten) {
   EXPECT_ERROR(OutOfRange, "id 5 at position 1", nn::embedding(out, table, ids(5)));
   EXPECT_ERROR(OutOfRange, "id -1 at position 1", nn::embedding(out, table, ids(-1)));
   EXPECT_ERROR(OutOfRange, "id 4294967296", nn::embedding(out, table, ids(std::int64_t{1} << 32)));
+  const Tensor backwards = from_values<std::int32_t>({7, 9}, {.device = device()}).flip({0});
+  EXPECT_ERROR(OutOfRange, "id 9 at position 0", nn::embedding(out, table, backwards));
   EXPECT_EQ(out.to_vector<float>(), std::vector<float>(4, 0));
   if (device().is_cpu()) return;
   nn::embedding(out, table, ids(5), {.non_blocking = true});
@@ -171,15 +223,43 @@ TEST(NnChecks, OnlyTheVerySameViewMayBeBothInputAndOutput) {
 }
 
 TEST(NnOnHost, EveryInstructionSetMatchesTheReference) {
-  const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
-  for (std::size_t i = 1; i < targets.size(); ++i) {  // the other tests use the first
-    SCOPED_TRACE(hwy::TargetName(targets[i]));
-    hwy::SetSupportedTargetsForTest(targets[i]);
+  on_every_simd_target([] {
     for (const auto check : {check_element_wise, check_normalizations, check_reductions,
-                             check_linear, check_attention}) {
+                             check_linear, check_attention, check_hidden_positions}) {
       check(Device::cpu(), {});
     }
-    hwy::SetSupportedTargetsForTest(0);
+  });
+}
+
+TEST(NnOnHost, ScratchIsBoundedForRowsOfAnyLength) {
+  for (const std::int64_t length : {3'000'001, 262'145}) {
+    const auto arena = std::make_shared<Arena>(64 << 20);
+    const Context context = {.allocator = arena};
+    const Tensor x = Array::random({length}, 1, 4).tensor().to(kBFloat16);
+    const Tensor weight = x.flip({0}).clone();
+    const Array values = Array::of(x);
+    const Tensor out = empty({length + 1});
+    nn::rope(out, out.zero_(), zeros({}, {.dtype = kInt32}), {}, context);
+    if (length < 1'000'000) {  // the reference is slow
+      nn::layer_norm(out.slice(0, 1), x, weight, x, 0, context);
+      EXPECT_TRUE(
+          is_close(out.slice(0, 1), reference::layer_norm(values, Array::of(weight), values, 0)));
+    }
+    nn::softmax(x, x, context);
+    const float first = x.select(0, 0).item<float>();
+    EXPECT_NEAR(first / reference::softmax(values).values[0], 1, 0.005);
+    EXPECT_TRUE(arena->peak() > 0 && arena->peak() < 4 << 20) << arena->peak();
+  }
+}
+
+TEST(NnOnHost, RopeTurnsEachPairOfALongRow) {
+  const Tensor x = Array::random({2, 4200}, 2).tensor().to(kFloat32);
+  const Tensor positions = from_values<std::int64_t>({3, 1000});
+  const Tensor out = empty_like(x);
+  for (const bool interleaved : {false, true}) {
+    nn::rope(out, x, positions, {.interleaved = interleaved});
+    EXPECT_TRUE(is_close(
+        out, reference::rope(Array::of(x), Array::of(positions), {.interleaved = interleaved})));
   }
 }
 
@@ -211,7 +291,10 @@ TEST(NnOnHost, ResultsDependOnNeitherTheThreadsNorTheRoundingMode) {
     nn::layer_norm(x, x, {}, {}, 1e-5, context);
     nn::attention(heads(y), heads(x), heads(weight), heads(weight), {.causal = true}, context);
     nn::gelu(y, y, {}, context);
-    return y;
+    const Tensor sums = empty({1, 515});
+    nn::sum(sums, weight, 0, context);
+    nn::sum(sums.select(0, 0).select(0, 0), weight.flatten(), 0, context);
+    return cat({y, sums});
   };
   for (const std::int64_t rows : {1, 70}) {
     PretendThreads one(1);

@@ -1,4 +1,3 @@
-#include <hwy/targets.h>
 #include <plait/quantize.h>
 
 #include <cfenv>
@@ -312,12 +311,7 @@ TEST(QuantizeOnHost, GranularityCountsRaggedBlocks) {
 }
 
 TEST(QuantizeOnHost, EveryInstructionSetMatchesTheReference) {
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
-    check_every_shape(Device::cpu());
-    hwy::SetSupportedTargetsForTest(0);
-  }
+  on_every_simd_target([] { check_every_shape(Device::cpu()); });
 }
 
 /// A thread for each task, however few cores the machine has.

@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "cpu/runtime/tuning.h"
-#include "cpu/simd/targets.h"
+#include "tests/support/device_test.h"
 #include "tests/support/view_check.h"
 
 #ifdef __x86_64__
@@ -26,17 +26,25 @@ constexpr ScalarType kOnePerWidth[] = {kUInt8, kBFloat16, kFloat32, kInt64, kCom
 template <class Check>
 void on_every_path(const Check& check) {
   const std::int64_t usual_traffic = cpu::streaming_traffic;
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    EXPECT_EQ(simd_target(), hwy::TargetName(target));
-    for (const std::int64_t traffic : {usual_traffic, std::int64_t{0}}) {
-      SCOPED_TRACE(simd_target() + (traffic == 0 ? ", streaming" : ""));
-      cpu::streaming_traffic = traffic;
-      check();
-    }
+  for (const std::int64_t traffic : {usual_traffic, std::int64_t{0}}) {
+    SCOPED_TRACE(traffic == 0 ? "streaming" : "cached");
+    cpu::streaming_traffic = traffic;
+    on_every_simd_target(check);
   }
-  hwy::SetSupportedTargetsForTest(0);
   cpu::streaming_traffic = usual_traffic;
+}
+
+TEST(DescribeCopy, NamesTheEngineThatRuns) {
+  const auto engine = [](const Tensor& src) {
+    const std::string text = describe_copy(empty(src.sizes()), src);
+    EXPECT_EQ(text.find("tile") != std::string::npos, text.ends_with("tiled"));
+    return text.substr(text.rfind("cpu engine: ") + 12, 6);
+  };
+  EXPECT_EQ(engine(empty({100})), "one me");
+  EXPECT_EQ(engine(empty({1 << 20})), "linear");
+  EXPECT_EQ(engine(empty({10, 10}).transpose(0, 1)), "linear");
+  EXPECT_EQ(engine(empty({100, 100}).transpose(0, 1)), "tiled");
+  EXPECT_EQ(engine(empty({50, 60, 8}).transpose(0, 1)), "tiled");
 }
 
 TEST(EveryTarget, GivesTheListedCasts) {

@@ -70,6 +70,36 @@ TEST_F(ThreadPool, WakesSleepingWorkersAndWaitsForThem) {
   }
 }
 
+TEST_F(ThreadPool, RunsJobsOfSeveralCallersSideBySide) {
+  for (int round = 0; round < 20; ++round) {
+    std::atomic<int> started = 0;
+    std::atomic<int> met = 0;
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+    const auto call = [&] {
+      default_executor().run(2, [&](int /*task*/) {
+        for (++started; started < 4 && std::chrono::steady_clock::now() < deadline;) {
+          std::this_thread::yield();
+        }
+        met += started == 4 ? 1 : 0;
+      });
+    };
+    std::jthread other(call);
+    call();
+    other.join();
+    ASSERT_EQ(met, 4);
+  }
+}
+
+TEST_F(ThreadPool, RunsJobsPastItsSlotsOnTheCaller) {
+  std::atomic<int> leaves = 0;
+  const std::function<void(int)> nest = [&](int depth) {
+    default_executor().run(2,
+                           [&](int i) { i == 0 && depth > 0 ? nest(depth - 1) : void(++leaves); });
+  };
+  nest(100);
+  EXPECT_EQ(leaves, 102);
+}
+
 TEST_F(ThreadPool, SplitsEveryKindOfJob) {
   Random random(51);
   for (int i = 0; i < 24; ++i) {
@@ -180,6 +210,30 @@ TEST(ThreadCountDeathTest, WithOneCpuNoThreadIsStarted) {
   EXPECT_EXIT(copy_on_one_cpu(), ::testing::ExitedWithCode(0), "");
 }
 
+TEST(ThreadCountDeathTest, APinnedCallerStillGetsTheCpusOfTheProcess) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto cpus_of_this_thread = [] {
+    cpu_set_t mask;
+    return sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : -1;
+  };
+  const int usable = cpu::usable_cpus();
+  if (usable < 2) GTEST_SKIP() << "it needs two CPUs";
+  const auto pinned_caller = [&, all = cpus_of_this_thread()] {
+    unsetenv("PLAIT_NUM_THREADS");
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    if (sched_setaffinity(0, sizeof(one), &one) != 0 || num_threads() != usable) _exit(1);
+    std::atomic<int> of_worker = 0;
+    default_executor().run(2, [&](int i) {
+      if (i == 1) of_worker = cpus_of_this_thread();
+      while (of_worker == 0) std::this_thread::yield();
+    });
+    _exit(of_worker == all ? 0 : 2);
+  };
+  EXPECT_EXIT(std::thread(pinned_caller).join(), ::testing::ExitedWithCode(0), "");
+}
+
 /// Made before `main`, and so destroyed after whatever plait makes later.
 struct StaticUser {
   Tensor tensor;
@@ -219,6 +273,9 @@ TEST(CgroupQuota, IsTheTightestOfAGroupAndItsParents) {
   EXPECT_EQ(quota("0::/a/b\n"), 3);
   EXPECT_EQ(quota("0::/\n"), std::nullopt);
   EXPECT_EQ(quota("5:cpuset:/\n4:cpu,cpuacct:/docker/x\n"), 1);
+  fs::rename(root / "cpu", root / "cpu,cpuacct");
+  EXPECT_EQ(quota("4:cpu,cpuacct:/docker/x\n"), 1);
+  EXPECT_EQ(quota("4:cpuacct,cpu:/\n"), 1);
   fs::remove_all(root);
 }
 

@@ -1,4 +1,4 @@
-// What is particular to the inference operations on a GPU. Their results are checked in tests/nn.
+// What is particular to the inference operations on a GPU. Their results are checked in tests/core.
 
 #include <cuda_runtime_api.h>
 

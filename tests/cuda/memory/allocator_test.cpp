@@ -109,6 +109,18 @@ TEST_F(CudaDeviceAllocator, KeepsNoMoreThanItsCacheLimit) {
   EXPECT_LE(reserved(), 16 * kMiB);
 }
 
+TEST_F(CudaDeviceAllocator, AFullCacheGivesUpWhatHasBeenIdleLongest) {
+  for (const std::int64_t stale : {12, 14}) {  // whichever has the lower address
+    allocator->set_cache_limit(CachingAllocator::kNoLimit);
+    Tensor segments[] = {gpu_bytes(12 * kMiB), gpu_bytes(14 * kMiB)};
+    segments[stale == 12 ? 0 : 1] = {};
+    segments[stale == 12 ? 1 : 0] = {};
+    allocator->set_cache_limit(20 * kMiB);
+    EXPECT_EQ(reserved(), (26 - stale) * kMiB);
+    allocator->trim();
+  }
+}
+
 TEST_F(CudaDeviceAllocator, MoreThanTheGpuHasIsRefusedAndLeavesNoErrorBehind) {
   const auto all = static_cast<std::int64_t>(cu::device_properties(kGpu).memory_bytes);
   EXPECT_ERROR(OutOfMemory, "free some tensors", gpu_bytes(16 * all));
