@@ -104,7 +104,7 @@ bool register_all() {
     add(std::string("add/") + test.name, [test] { return add_calls(test); });
   }
   for (const Dims& sizes : {Dims{4096, 4096}, Dims{500, 500}, Dims{64, 256, 256},
-                            Dims{32, 64, 56, 56}, Dims{1080, 1920, 3}}) {
+                            Dims{32, 64, 56, 56}, Dims{1080, 1920, 3}, Dims{20000, 12, 20}}) {
     for (std::int64_t dim = 0; dim < std::ssize(sizes); ++dim) {
       add("sum/" + to_string(sizes) + "/" + std::to_string(dim),
           [sizes, dim] { return sum_calls(sizes, dim); });

@@ -54,7 +54,7 @@ class Blocks {
  private:
   // Elements. Shorter runs leave a transpose's vectors part empty, and waste cache lines.
   static constexpr std::int64_t kLeastRun = 16;
-  static constexpr std::int64_t kCrosswiseRun = 64;
+  static constexpr std::int64_t kCrosswiseRun = 128;
 
   /// Takes as much of an axis as keeps the block within `most`; returns whether that is all of it.
   bool widen(int d, std::int64_t most) {

@@ -15,9 +15,12 @@ namespace {
 constexpr int kOperands = detail::ElementwisePlan::kOperands;
 using Loop = detail::LoopPlan<kOperands>;
 
-// A block's elements: its buffers stay in the first-level cache, or for a transpose in the second.
+// A block's elements: its buffers stay in the first-level cache.
 constexpr std::int64_t kBlock = 4 << 10;
-constexpr std::int64_t kTransposedBlock = 32 << 10;
+// A transpose gains more from long runs on both sides, while there are enough blocks for the
+// threads.
+constexpr std::int64_t kLargestTransposedBlock = 256 << 10;
+constexpr std::int64_t kEnoughBlocks = 12;
 // A shorter run costs more in calls of the kernel than it does to pack with its neighbours.
 constexpr std::int64_t kLongRun = 64;
 
@@ -81,13 +84,18 @@ int crosswise_operands(const Loop& loop) {
 
 void run_loop(ElementwiseKernel kernel, const Loop& loop, const Context& context) {
   const bool transposes = crosswise_operands(loop) > 0;
-  const Blocks blocks(loop, transposes ? kTransposedBlock : kBlock);
+  const std::int64_t large =
+      std::clamp(loop.numel / kEnoughBlocks, 8 * kBlock, kLargestTransposedBlock);
+  const Blocks blocks(loop, transposes ? large : kBlock);
   const std::int64_t capacity = round_up(blocks.capacity(), kCacheLine / sizeof(float));
   const Workers workers(context, Workers::kWorkPerElement * static_cast<double>(loop.numel),
                         blocks.count(), kOperands * capacity + (transposes ? kTileFloats : 0));
   // Long grains suit the prefetcher, and let more blocks share a broadcast input.
   constexpr std::int64_t kGrainsPerThread = 8;
-  const std::int64_t grain = ceil_div(blocks.count(), kGrainsPerThread * workers.size());
+  constexpr std::int64_t kLongGrain = 128 << 10;  // elements
+  const std::int64_t share = ceil_div(blocks.count(), workers.size());
+  const std::int64_t grain =
+      std::clamp(kLongGrain / capacity, ceil_div(share, kGrainsPerThread), share);
   workers.for_each(blocks.count(), grain, [&](float* floats, std::int64_t begin, std::int64_t end) {
     BlockWorker worker(kernel, capacity, floats, transposes);
     Region regions[kOperands];

@@ -1,6 +1,7 @@
 #include "cpu/ops/kernels.h"
 
 #include <limits>
+#include <numeric>
 
 #include "cpu/simd/targets.h"
 
@@ -35,23 +36,27 @@ ElementwiseKernel choose(detail::ElementwiseOp op) {
 constexpr std::int64_t kChains = 4;
 constexpr std::int64_t kLongestRun = 64 * kChains * kLanes;
 
+/// With all but the last `count` lanes 0. A row ends with a vector that overlaps the one before.
+HWY_INLINE Vector only_last(std::int64_t count, Vector v) {
+  return hn::IfThenZeroElse(hn::FirstN(Lanes(), kLanes - count), v);
+}
+
 /// For up to `kLongestRun` elements.
 HWY_INLINE float sum_run(const float* x, std::int64_t count) {
-  float total = 0;
+  if (count < kLanes) return std::accumulate(x, x + count, 0.F);
+  Vector total = constant(0);
   std::int64_t i = 0;
-  if (count >= kLanes) {
-    Vector chains[kChains];
-    for (Vector& chain : chains) chain = constant(0);
+  if (count >= kChains * kLanes) {
+    Vector chains[kChains] = {total, total, total, total};
     for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
 #pragma GCC unroll 4
       for (std::int64_t k = 0; k < kChains; ++k) chains[k] = chains[k] + read(x + i + k * kLanes);
     }
-    Vector all = (chains[0] + chains[1]) + (chains[2] + chains[3]);
-    for (; i + kLanes <= count; i += kLanes) all = all + read(x + i);
-    total = hn::GetLane(hn::SumOfLanes(Lanes(), all));
+    total = (chains[0] + chains[1]) + (chains[2] + chains[3]);
   }
-  for (; i < count; ++i) total += x[i];
-  return total;
+  for (; i + kLanes <= count; i += kLanes) total = total + read(x + i);
+  if (i < count) total = total + only_last(count - i, read(x + count - kLanes));
+  return hn::GetLane(hn::SumOfLanes(Lanes(), total));
 }
 
 /// Halving a long row keeps its rounding error as small as that of a short one.
@@ -62,25 +67,54 @@ float sum(const float* x, std::int64_t count) {
   return first + sum(x + half, count - half);
 }
 
+/// Knowing the length, the compiler sums a vector of rows at a time.
+template <std::int64_t kLength>
+void add_packed_row_sums(float* __restrict totals, const float* x, std::int64_t rows) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    float total = x[row * kLength];
+    for (std::int64_t i = 1; i < kLength; ++i) total += x[row * kLength + i];
+    totals[row] += total;
+  }
+}
+
 void add_row_sums(float* totals, const FloatMatrix& matrix) {
   const auto [data, pitch, rows, length] = matrix;
+  if (pitch == 2 && length == 2) return add_packed_row_sums<2>(totals, data, rows);
+  if (pitch == 3 && length == 3) return add_packed_row_sums<3>(totals, data, rows);
+  if (pitch == 4 && length == 4) return add_packed_row_sums<4>(totals, data, rows);
   for (std::int64_t row = 0; row < rows; ++row) {
     const float* const x = data + row * pitch;
     totals[row] += length <= kLongestRun ? sum_run(x, length) : sum(x, length);
   }
 }
 
-void add_column_sums(float* __restrict totals, const FloatMatrix& matrix) {
+void add_column_sums(float* totals, const FloatMatrix& matrix) {
   const auto [data, pitch, rows, length] = matrix;
-  std::int64_t row = 0;
-  for (; row + 4 <= rows; row += 4) {
-    const float* const x = data + row * pitch;
-    for (std::int64_t i = 0; i < length; ++i) {
-      totals[i] += (x[i] + x[pitch + i]) + (x[2 * pitch + i] + x[3 * pitch + i]);
+  const std::int64_t whole = length / kLanes * kLanes;
+  const auto add = [&, length = length](const auto& terms) HWY_ATTR {
+    for (std::int64_t i = 0; i < whole; i += kLanes) write(totals + i, read(totals + i) + terms(i));
+    if (whole == length) return;
+    const std::int64_t last = length - kLanes;
+    write(totals + last, read(totals + last) + only_last(length - whole, terms(last)));
+  };
+  if (whole == 0) {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (std::int64_t i = 0; i < length; ++i) totals[i] += data[row * pitch + i];
     }
+    return;
   }
-  for (; row < rows; ++row) {
-    for (std::int64_t i = 0; i < length; ++i) totals[i] += data[row * pitch + i];
+  // A core draws more from memory along several long runs than along one, so a row of each quarter
+  // is read at once.
+  const std::int64_t band = rows / 4;
+  const std::int64_t apart = band * pitch;
+  for (std::int64_t row = 0; row < band; ++row) {
+    add([x = data + row * pitch, apart](std::int64_t i) HWY_ATTR {
+      return (read(x + i) + read(x + apart + i)) +
+             (read(x + 2 * apart + i) + read(x + 3 * apart + i));
+    });
+  }
+  for (std::int64_t row = 4 * band; row < rows; ++row) {
+    add([x = data + row * pitch](std::int64_t i) HWY_ATTR { return read(x + i); });
   }
 }
 

@@ -26,7 +26,7 @@ struct ReduceKernels {
   float (*sum)(const float* x, std::int64_t count);
   /// `totals[i] += sum(row i)`
   void (*add_row_sums)(float* totals, const FloatMatrix& x);
-  /// `totals[i] += sum(column i)`, one row after another.
+  /// `totals[i] += sum(column i)`. The rounding error grows with the rows.
   void (*add_column_sums)(float* totals, const FloatMatrix& x);
   /// NaN if there is one.
   float (*largest)(const float* x, std::int64_t count);

@@ -21,6 +21,8 @@ using detail::ReducePlan;
 // first-level cache.
 constexpr std::int64_t kPiece = 4096;
 constexpr std::int64_t kMostColumns = 4096;
+// Fewer adjacent columns do not fill a vector, and are packed with others first.
+constexpr std::int64_t kFewestColumns = 8;
 // Down a column, this many terms are added in a row. More are halved first.
 constexpr std::int64_t kLongestColumn = 128;
 // A narrower matrix is read as one whose rows are several of its own.
@@ -28,7 +30,7 @@ constexpr std::int64_t kWideRow = 128;
 // With fewer blocks than this, long sums are cut into segments for the threads to share. The cuts
 // depend on the sizes alone, and so do the results.
 constexpr std::int64_t kEnoughTasks = 32;
-constexpr std::int64_t kLeastSegment = 64 << 10;  // elements
+constexpr std::int64_t kLeastTask = 64 << 10;  // elements
 
 class Sum {
  public:
@@ -44,7 +46,7 @@ class Sum {
         leaf_(along_rows_ ? kPiece : fold_ * kLongestColumn),
         segments_(std::max<std::int64_t>(
             std::min(kEnoughTasks / blocks_.count(),
-                     length_ / std::max(leaf_, kLeastSegment / blocks_.capacity())),
+                     length_ / std::max(leaf_, kLeastTask / blocks_.capacity())),
             1)),
         work_(Workers::kWorkPerElement * static_cast<double>(plan.rows.numel) * length_) {}
 
@@ -73,10 +75,18 @@ class Sum {
 
  private:
   static std::int64_t results_per_block(const ReducePlan& plan, bool along_rows) {
-    const std::int64_t in_piece = kPiece / std::clamp<std::int64_t>(plan.length, 1, kPiece);
-    // Columns are read in place if they are all from one axis, which pays unless they are few.
+    const std::int64_t length = std::clamp<std::int64_t>(plan.length, 1, kLeastTask);
+    const std::int64_t in_piece = std::max<std::int64_t>(kPiece / length, 1);
+    if (along_rows) return in_piece;
+    // A block that is read in place takes several small matrices, to spread its cost over them. One
+    // that is loaded takes only one, unless they are tiny.
     const std::int64_t columns = std::min(plan.rows.inner().size, kMostColumns);
-    return along_rows || columns * plan.length < kPiece / 8 ? in_piece : columns;
+    const bool floats = plan.rows.dtypes[1] == kFloat32 && plan.rows.inner().strides[1] == 1;
+    if (floats && columns >= kFewestColumns) {
+      return columns *
+             std::clamp<std::int64_t>(kLeastTask / (columns * length), 1, kMostColumns / columns);
+    }
+    return columns * length < kPiece / 8 ? in_piece : columns;
   }
 
   void run_task(std::int64_t task, float* floats, float* shared) const {
@@ -132,9 +142,16 @@ class Sum {
       if (rest > 0)
         kernels_.add_column_sums(totals, {data + (rows - rest) * pitch, 0, 1, rest * results});
     };
-    if (x.adjacent_floats() == results && (fold_ == 1 || step_ == results * kWidth)) {
-      return add(as_floats(start), step_ / kWidth, count);
+    const std::int64_t run = x.adjacent_floats();
+    if (fold_ == 1 && run >= std::min(results, kFewestColumns)) {
+      Cursor cursor(x.walk, 0);
+      for (std::int64_t done = 0; done < results; done += run, cursor.advance(run)) {
+        kernels_.add_column_sums(totals + done,
+                                 {as_floats(start + cursor.offset()), step_ / kWidth, count, run});
+      }
+      return;
     }
+    if (run == results && step_ == results * kWidth) return add(as_floats(start), results, count);
     const std::int64_t most = kPiece / results / fold_ * fold_;
     for (std::int64_t done = 0; done < count; done += most) {
       const std::int64_t rows = std::min(most, count - done);
