@@ -18,6 +18,8 @@ namespace plait::detail {
 
 static_assert(std::endian::native == std::endian::little, "files are mapped as they lie");
 
+inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+
 /// A regular file, open for reading. Every access checks that it is still as it was opened.
 class InputFile {
  public:

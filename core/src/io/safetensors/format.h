@@ -35,9 +35,11 @@ struct Header {
   io::Metadata metadata;
 };
 
+using NamedText = std::vector<std::pair<std::string, std::string>>;
+
 struct IndexContents {
   /// Tensor names and shard names, as listed.
-  std::vector<std::pair<std::string, std::string>> weight_map;
+  NamedText weight_map;
   io::Metadata metadata;
 };
 

@@ -1,265 +1,167 @@
-// Headers and indexes as JSON. The JSON library is slow to compile, so only this file includes it.
+// Headers and indexes as JSON.
 
-#include <cstring>
-#include <nlohmann/json.hpp>
+#include <algorithm>
 
 #include "core/src/io/safetensors/format.h"
+#include "core/src/io/safetensors/json_text.h"
+#include "core/src/io/sorting.h"
 
 namespace plait::detail {
 namespace {
 
-using Json = nlohmann::json;
-
-/// Says where the byte at `position`, which counts from 1, lies.
-std::string locate(std::string_view json, std::size_t position) {
-  const std::string_view before = json.substr(0, position > 0 ? position - 1 : 0);
-  if (before.size() == json.size()) return "at its end";
-  const std::size_t line = std::count(before.begin(), before.end(), '\n') + 1;
-  return join_text("on line ", line, ", at ", quote(json.substr(before.size(), 24)));
-}
-
 std::string json_string(const std::string& text) {
-  try {
-    return Json(text).dump();
-  } catch (const Json::type_error&) {
-    fail(ErrorCode::InvalidArgument, "save", "names and metadata must be UTF-8, and ", quote(text),
-         " is not");
-  }
+  std::string json = to_json_string(text);
+  if (!json.empty()) return json;
+  fail(ErrorCode::InvalidArgument, "save", "names and metadata must be UTF-8, and ", quote(text),
+       " is not");
 }
 
-// The two parsers receive the JSON token by token. A tree of it would take ten times the memory,
-// and destroying one allocates, which ends the process if the heap is exhausted.
-
-class HeaderParser {
+class Parser {
  public:
-  HeaderParser(const InputFile& file, std::string_view json) : file_(file), json_(json) {}
+  Parser(const InputFile& file, std::string_view json) : file_(file), json_(json), reader_(json) {}
 
-  Header take() { return std::move(header_); }
+  Header header() {
+    Header header;
+    NamedText metadata;
+    bool has_metadata = false;
+    read_root(JsonKind::Header, [&](std::string& name) {
+      if (name != kMetadataKey) return header.tensors.push_back(tensor(std::move(name)));
+      check_once(has_metadata, name);
+      if (reader_.peek() == 'n') return reader_.skip();
+      if (!is_next('{')) file_.damaged(quote(name), " is not a JSON object");
+      reader_.object([&](std::string& key) {
+        if (!is_next('"')) file_.damaged("the metadata under ", quote(key), " is not a string");
+        metadata.emplace_back(std::move(key), reader_.string());
+      });
+    });
+    header.metadata = to_map(metadata);
+    return header;
+  }
 
-  bool start_object(std::size_t /*count*/) {
-    if (depth_ == 1 && !in_metadata()) {
-      header_.tensors.push_back({{.name = name_}});
-      seen_ = 0;
-    } else if (depth_ > 1) {
-      skip_or_refuse();
+  IndexContents index() {
+    IndexContents index;
+    bool has_weight_map = false;
+    bool has_metadata = false;
+    bool is_index = false;
+    read_root(JsonKind::Index, [&](const std::string& section) {
+      if (section != "weight_map" && section != "metadata") return reader_.skip();
+      const bool is_metadata = section == "metadata";
+      check_once(is_metadata ? has_metadata : has_weight_map, section);
+      if (!is_next('{')) return;
+      is_index |= !is_metadata;
+      reader_.object([&](std::string& key) {
+        if (is_metadata) return void(index.metadata[key] = reader_.text());
+        if (!is_next('"')) file_.damaged("the shard of ", quote(key), " is not a file name");
+        index.weight_map.emplace_back(std::move(key), reader_.string());
+      });
+    });
+    if (is_index) return index;
+    file_.refuse(ErrorCode::Parse, "is JSON with no \"weight_map\", so not an index of shards: ",
+                 quote(json_.substr(0, 60)),
+                 "; name the .safetensors or .safetensors.index.json file");
+  }
+
+ private:
+  template <class ReadValue>
+  void read_root(JsonKind kind, const ReadValue& read_value) {
+    if (const std::string excess = find_excess(json_, kind); !excess.empty()) {
+      file_.refuse(ErrorCode::Unsupported, excess);
     }
-    ++depth_;
-    return true;
-  }
-
-  bool end_object() {
-    if (--depth_ == 1 && !in_metadata()) finish_tensor();
-    return true;
-  }
-
-  bool start_array(std::size_t /*count*/) {
-    if (depth_ != 2 || !in_list()) skip_or_refuse();
-    ++depth_;
-    return true;
-  }
-
-  bool end_array() {
-    --depth_;
-    return true;
-  }
-
-  bool key(std::string& text) {
-    if (depth_ == 1) name_ = text;
-    if (depth_ == 1 && in_metadata() && std::exchange(seen_metadata_, true)) {
-      file_.damaged("it lists ", quote(name_), " twice");
+    try {
+      reader_.object(read_value);
+      reader_.finish();
+    } catch (const MalformedJson& fault) {
+      refuse(fault);
     }
-    if (depth_ != 2) return true;
-    key_ = text;
-    field_ = kOther;
-    if (in_metadata()) return true;
-    if (text == "dtype") field_ = kDtype;
-    if (text == "shape") field_ = kShape;
-    if (text == "data_offsets") field_ = kOffsets;
-    if ((seen_ & field_) != 0) file_.damaged("tensor ", quote(name_), " has two ", quote(text));
-    seen_ |= field_;
-    return true;
   }
 
-  bool string(std::string& text) {
-    if (depth_ == 2 && in_metadata()) {
-      if (header_.metadata.try_emplace(key_, text).first->second != text) {
-        file_.damaged("its metadata has two values under ", quote(key_));
+  [[noreturn]] void refuse(const MalformedJson& fault) const {
+    if (fault.is_huge_number) file_.damaged("it holds a number too large for a float64");
+    const std::string_view rest = json_.substr(fault.position);
+    if (rest.empty()) file_.damaged("its JSON ends too soon");
+    file_.damaged(rest[0] == '\0' ? "its JSON has a NUL byte" : "it stops being valid UTF-8 JSON",
+                  " on line ", std::count(json_.begin(), rest.begin(), '\n') + 1, ", at ",
+                  quote(rest.substr(0, 24)));
+  }
+
+  /// Whether the next value starts with `first`. One that does not is skipped, so that text which
+  /// is no value at all is refused as such.
+  bool is_next(char first) {
+    if (reader_.peek() == first) return true;
+    reader_.skip();
+    return false;
+  }
+
+  void check_once(bool& seen, const std::string& key) const {
+    if (std::exchange(seen, true)) file_.damaged("it lists ", quote(key), " twice");
+  }
+
+  PlacedEntry tensor(std::string name) {
+    if (!is_next('{')) file_.damaged(quote(name), " is not a JSON object");
+    PlacedEntry placed = {{.name = std::move(name)}};
+    io::SafetensorsEntry& entry = placed.entry;
+    Dims offsets;
+    constexpr std::string_view kFields[] = {"dtype", "shape", "data_offsets"};
+    bool seen[] = {false, false, false};
+    reader_.object([&](std::string_view key) {
+      const auto field = std::find(kFields, std::end(kFields), key) - kFields;
+      if (field == std::ssize(kFields)) return reader_.skip();
+      if (std::exchange(seen[field], true)) {
+        file_.damaged("tensor ", quote(entry.name), " has two ", quote(key));
       }
-    } else if (depth_ == 2 && field_ == kDtype) {
-      entry().dtype = text;
-    } else {
-      skip_or_refuse();
+      const auto require = [&](bool holds, const char* form) {
+        if (!holds) file_.damaged("the ", key, " of tensor ", quote(entry.name), " must be ", form);
+      };
+      if (key == "dtype") {
+        require(is_next('"'), "a string");
+        entry.dtype = reader_.string();
+      } else if (key == "shape") {
+        require(read_numbers(entry.sizes), "a list of whole numbers from 0 to 2^63 - 1");
+      } else {
+        require(read_numbers(offsets) && offsets.size() == 2,
+                "two whole numbers from 0 to 2^63 - 1");
+      }
+    });
+    if (!seen[0] || !seen[1] || !seen[2]) {
+      file_.damaged("tensor ", quote(entry.name), " needs a dtype, a shape and two data_offsets");
     }
-    return true;
-  }
-
-  bool number_unsigned(std::uint64_t value) {
-    if (depth_ != 3 || !in_list() || value > INT64_MAX) return skip_or_refuse();
-    if (field_ == kOffsets) {
-      if (offsets_.size() == 2) return skip_or_refuse();
-      offsets_.push_back(static_cast<std::int64_t>(value));
-    } else if (entry().sizes.size() < kMaxRank) {
-      entry().sizes.push_back(static_cast<std::int64_t>(value));
-    } else {
-      file_.refuse(ErrorCode::Unsupported, too_many_axes(name_));
+    if (entry.sizes.size() > kMaxRank) {
+      file_.refuse(ErrorCode::Unsupported, too_many_axes(entry.name));
     }
-    return true;
+    placed.offset = offsets[0];
+    entry.nbytes = offsets[1] - offsets[0];
+    return placed;
   }
 
-  bool null() { return (depth_ == 1 && in_metadata()) || skip_or_refuse(); }
-  bool boolean(bool /*value*/) { return skip_or_refuse(); }
-  bool number_integer(std::int64_t /*value*/) { return skip_or_refuse(); }
-  bool number_float(double /*value*/, const std::string& /*text*/) { return skip_or_refuse(); }
-  bool binary(Json::binary_t& /*value*/) { return skip_or_refuse(); }
-
-  bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception&) {
-    file_.damaged("its header stops being valid UTF-8 JSON ", locate(json_, position));
+  /// Whether the next value is a list of whole numbers. It keeps one more than any list may have.
+  bool read_numbers(Dims& numbers) {
+    if (!is_next('[')) return false;
+    bool are_whole = true;
+    reader_.array([&] {
+      const std::optional<std::int64_t> number = reader_.whole_number();
+      are_whole &= number.has_value();
+      if (numbers.size() <= kMaxRank) numbers.push_back(number.value_or(0));
+    });
+    return are_whole;
   }
 
- private:
-  enum Field : unsigned { kOther = 0, kDtype = 1, kShape = 2, kOffsets = 4 };
-
-  bool in_metadata() const { return name_ == kMetadataKey; }
-  bool in_list() const { return field_ == kShape || field_ == kOffsets; }
-  io::SafetensorsEntry& entry() { return header_.tensors.back().entry; }
-
-  /// For a value that has no meaning here: only a field that the format does not define may hold
-  /// it.
-  bool skip_or_refuse() const {
-    if (depth_ == 0) file_.damaged("its header is not a JSON object");
-    if (depth_ == 1) file_.damaged(quote(name_), " is not a JSON object");
-    if (in_metadata()) file_.damaged("the metadata under ", quote(key_), " is not a string");
-    if (field_ == kOther) return true;
-    file_.damaged("the ", key_, " of tensor ", quote(name_), " must be ",
-                  field_ == kDtype   ? "a string"
-                  : field_ == kShape ? "a list of whole numbers from 0 to 2^63 - 1"
-                                     : "two whole numbers from 0 to 2^63 - 1");
-  }
-
-  void finish_tensor() {
-    if (seen_ != (kDtype | kShape | kOffsets) || offsets_.size() != 2) {
-      file_.damaged("tensor ", quote(name_), " needs a dtype, a shape and two data_offsets");
+  io::Metadata to_map(NamedText& members) const {
+    sort_by(members, [](const auto& member) -> std::string_view { return member.first; });
+    io::Metadata map;
+    for (auto& [key, value] : members) {
+      if (map.empty() || map.rbegin()->first != key) {
+        map.emplace_hint(map.end(), std::move(key), std::move(value));
+      } else if (map.rbegin()->second != value) {
+        file_.damaged("its metadata has two values under ", quote(key));
+      }
     }
-    header_.tensors.back().offset = offsets_[0];
-    entry().nbytes = offsets_[1] - offsets_[0];
-    offsets_ = {};
+    return map;
   }
 
   const InputFile& file_;
   std::string_view json_;
-  Header header_;
-  int depth_ = 0;
-  std::string name_;  // the latest key at depth 1
-  std::string key_;   // and at depth 2
-  Field field_ = kOther;
-  unsigned seen_ = 0;
-  bool seen_metadata_ = false;
-  Dims offsets_;
+  JsonReader reader_;
 };
-
-class IndexParser {
- public:
-  IndexParser(const InputFile& file, std::string_view json) : file_(file), json_(json) {}
-
-  IndexContents take() {
-    if (!has_weight_map_) {
-      file_.refuse(ErrorCode::Parse, "is JSON with no \"weight_map\", so not an index of shards: ",
-                   quote(json_.substr(0, 60)),
-                   "; name the .safetensors or .safetensors.index.json file");
-    }
-    return std::move(index_);
-  }
-
-  bool start_object(std::size_t /*count*/) {
-    if (depth_ == 1) section_ = named_;
-    has_weight_map_ |= section_ == kWeightMap;
-    return open("{");
-  }
-  bool start_array(std::size_t /*count*/) { return open("["); }
-  bool end_object() { return close('}'); }
-  bool end_array() { return close(']'); }
-
-  bool key(std::string& text) {
-    if (depth_ == 1) {
-      named_ = text == "weight_map" ? kWeightMap : text == "metadata" ? kMetadata : kOther;
-      if ((seen_ & named_) != 0) file_.damaged("it lists ", quote(text), " twice");
-      seen_ |= named_;
-    } else if (depth_ == 2 && section_ == kWeightMap) {
-      index_.weight_map.emplace_back(text, "");
-    } else if (depth_ == 2 && section_ == kMetadata) {
-      value_ = &index_.metadata.insert_or_assign(text, "").first->second;
-    } else if (section_ == kMetadata) {
-      token(json_string(text) + ':');
-    }
-    return true;
-  }
-
-  bool string(std::string& text) {
-    if (section_ == kWeightMap) index_.weight_map.back().second = text;
-    return section_ != kMetadata || token(json_string(text));
-  }
-
-  bool null() { return token("null"); }
-  bool boolean(bool value) { return token(value ? "true" : "false"); }
-  bool number_unsigned(std::uint64_t value) { return token(std::to_string(value)); }
-  bool number_integer(std::int64_t value) { return token(std::to_string(value)); }
-  // The text that comes with the number has the decimal point of the current locale.
-  bool number_float(double value, const std::string& /*text*/) { return token(Json(value).dump()); }
-  bool binary(Json::binary_t& /*value*/) { return true; }
-
-  bool parse_error(std::size_t position, const std::string& /*token*/,
-                   const Json::exception& error) {
-    constexpr int kNumberOverflow = 406;
-    if (error.id == kNumberOverflow) file_.damaged("it holds a number too large for a float64");
-    file_.damaged("it stops being valid UTF-8 JSON ", locate(json_, position));
-  }
-
- private:
-  enum Section : unsigned { kOther = 0, kWeightMap = 1, kMetadata = 2 };
-
-  /// Anything but a shard's name. A value of the metadata is put together again as text.
-  bool token(std::string_view text) {
-    if (section_ == kWeightMap) {
-      file_.damaged("the shard of ", quote(index_.weight_map.back().first), " is not a file name");
-    }
-    if (section_ != kMetadata) return true;
-    const bool follows_item = !value_->empty() && !std::strchr("{[:", value_->back());
-    value_->append(follows_item ? "," : "").append(text);
-    return true;
-  }
-
-  bool open(std::string_view bracket) { return ++depth_ <= 2 || token(bracket); }
-
-  bool close(char bracket) {
-    if (--depth_ == 1) section_ = kOther;
-    if (section_ == kMetadata) *value_ += bracket;
-    return true;
-  }
-
-  const InputFile& file_;
-  std::string_view json_;
-  IndexContents index_;
-  int depth_ = 0;
-  Section named_ = kOther;    // by the latest key at depth 1
-  Section section_ = kOther;  // the object that is open at depth 2
-  unsigned seen_ = 0;
-  bool has_weight_map_ = false;
-  std::string* value_ = nullptr;
-};
-
-template <class Parser>
-auto parse(const InputFile& file, std::string_view json, JsonKind kind) {
-  // The parser would take a NUL for the end, and ignore the rest.
-  if (const std::size_t nul = json.find('\0'); nul != std::string_view::npos) {
-    file.damaged("its JSON has a NUL byte ", locate(json, nul + 1));
-  }
-  if (const std::string excess = find_excess(json, kind); !excess.empty()) {
-    file.refuse(ErrorCode::Unsupported, excess);
-  }
-  Parser parser(file, json);
-  Json::sax_parse(json.data(), json.data() + json.size(), &parser);
-  return parser.take();
-}
 
 /// Replaces the comma that follows the last item of a list or object with its closing bracket.
 void close_with(std::string& json, char bracket) {
@@ -275,21 +177,25 @@ void check_limits(const std::string& json, JsonKind kind) {
        "; cut down the names and metadata, or use more files");
 }
 
-bool is_json_value(const std::string& text) {
-  // By itself, the parser would skip a byte order mark at the start, and stop at a NUL.
-  const std::string spaced = ' ' + text;
-  return text.find('\0') == std::string::npos &&
-         Json::accept(spaced.data(), spaced.data() + spaced.size());
+void check_json_value(const std::string& text) try {
+  check_limits(text, JsonKind::Index);
+  JsonReader reader(text);
+  reader.skip();
+  reader.finish();
+} catch (const MalformedJson&) {
+  fail(ErrorCode::InvalidArgument, "save", "an index's metadata must be JSON text, and ",
+       quote(text), " is not; put a string in double quotes");
 }
 
 }  // namespace
 
 Header parse_header(const InputFile& file, std::string_view json) {
-  return parse<HeaderParser>(file, json, JsonKind::Header);
+  return Parser(file, json).header();
 }
 
 IndexContents parse_index(const InputFile& file, std::string_view json) {
-  return parse<IndexParser>(file, json, JsonKind::Index);
+  if (json.starts_with(kByteOrderMark)) json.remove_prefix(kByteOrderMark.size());
+  return Parser(file, json).index();
 }
 
 std::string format_header(std::span<const io::SafetensorsEntry* const> tensors,
@@ -331,10 +237,7 @@ std::string format_index(std::span<const io::SafetensorsEntry> entries,
   }
   std::string json = "{\n  \"metadata\": {\n";
   for (const auto& [key, value] : index.metadata) {
-    if (!is_json_value(value)) {
-      fail(ErrorCode::InvalidArgument, "save", "an index's metadata must be JSON text, and ",
-           quote(value), " is not; put a string in double quotes");
-    }
+    check_json_value(value);
     if (key != "total_size") json += join_text("    ", json_string(key), ": ", value, ",\n");
   }
   json += join_text("    \"total_size\": ", total, "\n  },\n  \"weight_map\": {", weight_map,

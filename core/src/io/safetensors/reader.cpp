@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
-#include <tuple>
 
 #include "core/src/io/input_file.h"
 #include "core/src/io/safetensors/format.h"
+#include "core/src/io/sorting.h"
 
 namespace plait::detail {
 namespace {
@@ -37,12 +37,15 @@ void check_json_size(const InputFile& file, std::uint64_t size) {
 }
 
 /// The tensors must cover the rest of the file exactly, as the format demands.
-void check_placement(const InputFile& file, std::vector<PlacedEntry>& tensors, std::int64_t start) {
-  std::sort(tensors.begin(), tensors.end(), [](const PlacedEntry& a, const PlacedEntry& b) {
-    return std::tie(a.offset, a.entry.nbytes) < std::tie(b.offset, b.entry.nbytes);
-  });
+void check_placement(const InputFile& file, const std::vector<PlacedEntry>& tensors,
+                     std::int64_t start) {
+  // An empty tensor comes before another at the same offset.
+  const auto place = [](const PlacedEntry& tensor) {
+    return 2 * static_cast<std::uint64_t>(tensor.offset) + (tensor.entry.nbytes > 0 ? 1 : 0);
+  };
   std::int64_t end = 0;
-  for (const auto& [entry, offset] : tensors) {
+  for (const std::size_t position : sorted_positions(tensors, place)) {
+    const auto& [entry, offset] = tensors[position];
     const std::string fault = find_fault(entry);
     if (!fault.empty()) file.damaged("tensor ", quote(entry.name), " ", fault);
     if (offset != end) {
@@ -55,6 +58,10 @@ void check_placement(const InputFile& file, std::vector<PlacedEntry>& tensors, s
   if (file.size() > start + end) {
     file.damaged(file.size() - start - end, " bytes follow its last tensor");
   }
+}
+
+void sort_by_name(std::vector<PlacedEntry>& tensors) {
+  sort_by(tensors, [](const PlacedEntry& tensor) -> std::string_view { return tensor.entry.name; });
 }
 
 /// The tensors come in order of name, with offsets from the start of the file.
@@ -70,12 +77,12 @@ Header read_header(const InputFile& file, std::string_view expected) {
   Header header = parse_header(file, file.text(kLengthBytes, start - kLengthBytes));
   std::vector<PlacedEntry>& tensors = header.tensors;
   check_placement(file, tensors, start);
-  std::sort(tensors.begin(), tensors.end(),
-            [](const auto& a, const auto& b) { return a.entry.name < b.entry.name; });
+  sort_by_name(tensors);
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const std::string& name = tensors[i].entry.name;
-    if (i > 0 && name == tensors[i - 1].entry.name)
+    if (i > 0 && name == tensors[i - 1].entry.name) {
       file.damaged("it lists ", quote(name), " twice");
+    }
     tensors[i].offset += start;
   }
   return header;
@@ -86,7 +93,7 @@ using NamesByShard = std::map<std::string, std::vector<std::string_view>>;
 /// Each list is in order of name. "a" and "./a" are one shard.
 NamesByShard group_by_shard(const InputFile& file, IndexContents& index) {
   auto& listed = index.weight_map;
-  std::sort(listed.begin(), listed.end());
+  sort_by(listed, [](const auto& member) -> std::string_view { return member.first; });
   listed.erase(std::unique(listed.begin(), listed.end()), listed.end());
   NamesByShard shards;
   std::map<std::string_view, std::vector<std::string_view>*> by_spelling;
@@ -167,8 +174,7 @@ struct SafetensorsFile::State {
     contents = {};  // makes room for the sort
     // Other loaders see what the index leaves out, so it is kept, unless a listed one has its name.
     std::move(unlisted.begin(), unlisted.end(), std::back_inserter(tensors));
-    std::stable_sort(tensors.begin(), tensors.end(),
-                     [](const auto& a, const auto& b) { return a.entry.name < b.entry.name; });
+    detail::sort_by_name(tensors);
     const auto same = [](const auto& a, const auto& b) { return a.entry.name == b.entry.name; };
     tensors.erase(std::unique(tensors.begin(), tensors.end(), same), tensors.end());
     adopt(tensors);

@@ -1,10 +1,10 @@
 #include <plait/io/safetensors.h>
 
-#include <algorithm>
 #include <set>
 
 #include "core/src/io/output_file.h"
 #include "core/src/io/safetensors/format.h"
+#include "core/src/io/sorting.h"
 #include "core/src/tensor/tensor_access.h"
 
 namespace plait::io {
@@ -20,8 +20,7 @@ std::vector<SafetensorsEntry> prepare(std::vector<SafetensorsEntry> entries) {
     fail(ErrorCode::Unsupported, "save", entries.size(), " tensors are past the limit of ",
          detail::kMaxTensors, "; stack the small ones");
   }
-  std::sort(entries.begin(), entries.end(),
-            [](const auto& a, const auto& b) { return a.name < b.name; });
+  detail::sort_by(entries, [](const auto& entry) -> std::string_view { return entry.name; });
   std::int64_t total = 0;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     const SafetensorsEntry& entry = entries[i];
@@ -57,8 +56,8 @@ struct SafetensorsWriter::State {
   /// `tensors` point into `entries`, in order of name.
   void add_file(const std::filesystem::path& path, std::vector<const SafetensorsEntry*> tensors,
                 const Metadata& metadata) {
-    std::stable_sort(tensors.begin(), tensors.end(), [](const auto* a, const auto* b) {
-      return a->dtype != b->dtype && detail::file_order(a->dtype) < detail::file_order(b->dtype);
+    detail::sort_by(tensors, [](const auto* entry) -> std::uint64_t {
+      return detail::file_order(entry->dtype);
     });
     std::int64_t data_bytes = 0;
     for (const SafetensorsEntry* entry : tensors) data_bytes += entry->nbytes;
