@@ -87,18 +87,19 @@ std::string InputFile::text(std::int64_t offset, std::int64_t count) const {
   return bytes;
 }
 
-std::shared_ptr<const std::byte> InputFile::mapping() const {
-  const std::lock_guard lock(mapping_mutex_);
-  if (mapping_) return mapping_;
+const InputFile::Mapping& InputFile::mapping() const {
+  const Mapping* existing = mapping_;
+  if (existing != nullptr) return *existing;
   const auto size = static_cast<std::size_t>(size_);
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor_.get(), 0);
   if (start == MAP_FAILED) {
     refuse(errno == ENOMEM ? ErrorCode::OutOfMemory : ErrorCode::Io,
            "cannot be mapped: ", system_message(errno), "; read() needs no mapping");
   }
-  mapping_ = {static_cast<const std::byte*>(start),
-              [start, size](const std::byte*) { munmap(start, size); }};
-  return mapping_;
+  Mapping mapped(static_cast<const std::byte*>(start),
+                 [start, size](const std::byte*) { munmap(start, size); });
+  auto made = std::make_unique<const Mapping>(std::move(mapped));
+  return mapping_.compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
 }
 
 Tensor InputFile::tensor(std::int64_t offset, const TensorSpec& spec) const {
@@ -109,7 +110,7 @@ Tensor InputFile::tensor(std::int64_t offset, const TensorSpec& spec) const {
     return copy.as_read_only();
   }
   check_unchanged();
-  const std::shared_ptr<const std::byte> mapped = mapping();
+  const Mapping& mapped = mapping();
   return plait::from_blob(mapped.get() + offset, spec.sizes,
                           {.dtype = spec.dtype, .owner = mapped});
 }

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <plait/allocator.h>
+#include <plait/io/file_format.h>
 #include <plait/tensor.h>
 
+#include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
-#include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,9 +27,12 @@ inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
+  ~InputFile() { delete mapping_.load(); }
 
   const std::filesystem::path& path() const { return path_; }
   std::int64_t size() const { return size_; }
+  /// Whether `path` has since come to name another file, or none.
+  bool was_replaced() const { return !descriptor_.is_at(path_); }
 
   void read(std::int64_t offset, void* out, std::int64_t count) const;
   /// Shorter than `count` where the file ends.
@@ -47,19 +53,39 @@ class InputFile {
   void check_reaches(std::uint64_t size) const;
 
  private:
+  using Mapping = std::shared_ptr<const std::byte>;
+
   void check_unchanged() const;
-  std::shared_ptr<const std::byte> mapping() const;
+  const Mapping& mapping() const;
 
   std::filesystem::path path_;
   Descriptor descriptor_;
   std::int64_t size_ = 0;
   std::int64_t modified_ = 0;
-  mutable std::mutex mapping_mutex_;
-  mutable std::shared_ptr<const std::byte> mapping_;  // made on first use
+  // Made on first use, with no lock: a forked child would inherit one that nobody will release.
+  mutable std::atomic<const Mapping*> mapping_ = nullptr;
 };
 
 /// Throws unless `part` can receive elements of `whole` from `first` on; returns its memory.
 void* check_part(const TensorSpec& whole, std::int64_t first, const Tensor& part);
+
+/// Calls `load`; if that runs out of memory, once more after the allocator has released its cache.
+template <class Load>
+auto load_with_retry(const Load& load) {
+  for (bool is_last = false;; is_last = true) {
+    try {
+      return load();
+    } catch (const std::bad_alloc&) {
+      if (is_last) throw_heap_exhausted("load");
+    } catch (const Error& error) {
+      if (is_last || error.code() != ErrorCode::OutOfMemory) throw;
+    }
+    cpu_allocator()->trim();
+  }
+}
+
+/// The format that the file starts as.
+io::FileFormat sniff_format(const InputFile& file);
 
 /// Throws, saying what the file is instead and what to do about it.
 [[noreturn]] void refuse_format(const InputFile& file, std::string_view expected);

@@ -124,8 +124,8 @@ void OutputFile::take_temporary_name(const Create& create) {
 
 void OutputFile::create() {
   struct stat old = {};
-  replaces_ = stat(target_.c_str(), &old) == 0;
-  const mode_t mode = replaces_ ? old.st_mode & 0777 : 0666;
+  const bool replaces = stat(target_.c_str(), &old) == 0;
+  const mode_t mode = replaces ? old.st_mode & 0777 : 0666;
 #ifdef O_TMPFILE
   // A file with no name vanishes even if the process is killed. Naming it later takes /proc, and
   // NFS has no such files.
@@ -139,7 +139,7 @@ void OutputFile::create() {
       return descriptor_.is_open();
     });
   }
-  if (replaces_) {
+  if (replaces) {
     // As far as this user and this file system allow, the new file belongs where the old one did.
     // One who may not give it away may still be in its group.
     for (const uid_t owner : {old.st_uid, geteuid()}) {

@@ -38,8 +38,8 @@ class OutputFile {
               const Context& context);
 
   const std::filesystem::path& absolute_path() const { return absolute_; }
-  /// Whether a file was at `path` when this one was begun.
-  bool replaces() const { return replaces_; }
+  /// The file that `commit` replaces or creates: absolute, with links followed.
+  const std::filesystem::path& target() const { return target_; }
 
   // For the rest, every byte must have been written.
 
@@ -62,10 +62,9 @@ class OutputFile {
 
   std::filesystem::path path_;      // as the caller gave it
   std::filesystem::path absolute_;  // the same, whatever the working folder becomes
-  std::filesystem::path target_;    // absolute, with links followed
-  TemporaryName temporary_;         // empty while the file has no name
+  std::filesystem::path target_;
+  TemporaryName temporary_;  // empty while the file has no name
   Descriptor descriptor_;
-  bool replaces_ = false;
   std::int64_t size_ = 0;
   std::int64_t written_ = 0;
 };

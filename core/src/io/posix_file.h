@@ -2,6 +2,7 @@
 
 // What reading and writing share of the system's files.
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -29,6 +30,14 @@ class Descriptor {
 
   bool is_open() const noexcept { return number_ >= 0; }
   int get() const noexcept { return number_; }
+
+  /// Whether `path` leads to this very file.
+  bool is_at(const std::filesystem::path& path) const noexcept {
+    struct stat own = {};
+    struct stat named = {};
+    return fstat(number_, &own) == 0 && stat(path.c_str(), &named) == 0 &&
+           own.st_dev == named.st_dev && own.st_ino == named.st_ino;
+  }
 
  private:
   int number_;

@@ -22,6 +22,8 @@ class PLAIT_API NpyFile {
   TensorSpec spec() const;
   bool is_fortran_order() const;
   bool is_big_endian() const;
+  /// Whether bytes follow the array, as when `numpy.save` has added more to an open file.
+  bool has_trailing_data() const;
 
   /// A read-only view of the mapped file, which it keeps alive; a copy if the data is big-endian or
   /// misaligned. Fortran order shows in its strides. Touching it after another program has

@@ -53,7 +53,8 @@ struct SafetensorsIndex {
 };
 
 /// An open file, or an index with its shards: the contents decide which. Opening reads and checks
-/// the headers and nothing else. Copies share the open files, and threads may share one.
+/// the headers and nothing else. Copies share the open files, and threads may share one. While
+/// a `SafetensorsWriter` replaces the shards, opening gives all the old ones or all the new.
 class PLAIT_API SafetensorsFile {
  public:
   explicit SafetensorsFile(const std::filesystem::path& path);
@@ -109,7 +110,8 @@ class PLAIT_API SafetensorsWriter {
   /// `storage_spec()`, and any sizes, strides and device. Tensors may take turns in any order.
   void append(std::string_view name, const Tensor& part, const Context& context = {});
 
-  /// Puts the files in place, the index last. Throws if a tensor is incomplete.
+  /// Puts the files in place, the index last. Throws if a tensor is incomplete. Sharded writers to
+  /// one folder commit one at a time, in whatever process.
   void commit();
 
  private:

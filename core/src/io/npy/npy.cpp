@@ -114,10 +114,9 @@ class FortranReader {
 
 }  // namespace
 
-bool is_npy(const std::filesystem::path& path) try {
-  return detail::InputFile(path).text(0, detail::kNpyMagic.size()) == detail::kNpyMagic;
-} catch (const std::bad_alloc&) {
-  detail::throw_heap_exhausted("load");
+bool is_npy(const std::filesystem::path& path) {
+  return detail::load_with_retry(
+      [&] { return detail::sniff_format(detail::InputFile(path)) == FileFormat::Npy; });
 }
 
 struct NpyFile::State {
@@ -128,47 +127,50 @@ struct NpyFile::State {
   detail::NpyHeader header;
 };
 
-NpyFile::NpyFile(const std::filesystem::path& path) try : state_(std::make_shared<State>(path)) {
-} catch (const std::bad_alloc&) {
-  detail::throw_heap_exhausted("load");
-}
+NpyFile::NpyFile(const std::filesystem::path& path)
+    : state_(detail::load_with_retry([&] { return std::make_shared<State>(path); })) {}
 
 TensorSpec NpyFile::spec() const { return state_->header.spec; }
 bool NpyFile::is_fortran_order() const { return state_->header.fortran_order; }
 bool NpyFile::is_big_endian() const { return state_->header.big_endian; }
 
-Tensor NpyFile::tensor() const try {
+bool NpyFile::has_trailing_data() const {
   const auto& [file, header] = *state_;
-  TensorSpec stored = header.spec;
-  if (header.fortran_order) stored.sizes = reversed(stored.sizes);
-  Tensor data;
-  if (header.big_endian) {
-    data = empty(stored.sizes, {.dtype = stored.dtype});
-    file.read(header.data_offset, data.mutable_data_ptr(),
-              static_cast<std::int64_t>(data.nbytes()));
-    swap_bytes(data);
-  } else {
-    data = file.tensor(header.data_offset, stored);
-  }
-  if (header.fortran_order) data = data.as_strided(header.spec.sizes, reversed(data.strides()));
-  return data.as_read_only();
-} catch (const std::bad_alloc&) {
-  detail::throw_heap_exhausted("load");
+  return file.size() - header.data_offset > static_cast<std::int64_t>(header.spec.nbytes());
 }
 
-void NpyFile::read(std::int64_t first, const Tensor& part) const try {
-  const auto& [file, header] = *state_;
-  void* out = detail::check_part(header.spec, first, part);
-  if (part.numel() == 0) return;
-  if (header.fortran_order && header.spec.sizes.size() > 1) {
-    FortranReader(file, header).read(first, part.view({-1}));
-  } else {
-    file.read(header.data_offset + first * part.element_size(), out,
-              static_cast<std::int64_t>(part.nbytes()));
-  }
-  if (header.big_endian) swap_bytes(part);
-} catch (const std::bad_alloc&) {
-  detail::throw_heap_exhausted("read");
+Tensor NpyFile::tensor() const {
+  return detail::load_with_retry([&] {
+    const auto& [file, header] = *state_;
+    TensorSpec stored = header.spec;
+    if (header.fortran_order) stored.sizes = reversed(stored.sizes);
+    Tensor data;
+    if (header.big_endian) {
+      data = empty(stored.sizes, {.dtype = stored.dtype});
+      file.read(header.data_offset, data.mutable_data_ptr(),
+                static_cast<std::int64_t>(data.nbytes()));
+      swap_bytes(data);
+    } else {
+      data = file.tensor(header.data_offset, stored);
+    }
+    if (header.fortran_order) data = data.as_strided(header.spec.sizes, reversed(data.strides()));
+    return data.as_read_only();
+  });
+}
+
+void NpyFile::read(std::int64_t first, const Tensor& part) const {
+  detail::load_with_retry([&] {
+    const auto& [file, header] = *state_;
+    void* out = detail::check_part(header.spec, first, part);
+    if (part.numel() == 0) return;
+    if (header.fortran_order && header.spec.sizes.size() > 1) {
+      FortranReader(file, header).read(first, part.view({-1}));
+    } else {
+      file.read(header.data_offset + first * part.element_size(), out,
+                static_cast<std::int64_t>(part.nbytes()));
+    }
+    if (header.big_endian) swap_bytes(part);
+  });
 }
 
 struct NpyWriter::State {

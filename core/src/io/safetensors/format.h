@@ -18,6 +18,9 @@ namespace plait::detail {
 /// A file starts with the length of its header, in this many bytes.
 inline constexpr std::int64_t kLengthBytes = 8;
 
+inline constexpr std::string_view kShardEnding = ".safetensors";
+inline constexpr std::string_view kIndexEnding = ".index.json";
+
 /// Tensors lie in a file in rising order of this, which keeps each aligned without gaps.
 std::size_t file_order(std::string_view dtype);
 

@@ -1,7 +1,6 @@
 #include <plait/io/safetensors.h>
 
 #include <algorithm>
-#include <cstring>
 #include <deque>
 
 #include "core/src/io/input_file.h"
@@ -11,26 +10,8 @@
 namespace plait::detail {
 namespace {
 
-constexpr std::string_view kJsonSpace = " \t\r\n";
-
-/// The format has no signature, but a length ends in zero bytes and a header starts with a brace.
-bool is_safetensors(std::string_view start) {
-  if (start.size() < kLengthBytes) return false;
-  const std::string_view json = start.substr(kLengthBytes);
-  if (json.starts_with("{\"")) return true;
-  const std::size_t first = json.find_first_not_of(kJsonSpace);
-  return start.substr(4, 4) == std::string_view("\0\0\0\0", 4) &&
-         (first == std::string_view::npos || json[first] == '{');
-}
-
-bool is_json_object(std::string_view start) {
-  if (start.starts_with("\xef\xbb\xbf")) start.remove_prefix(3);
-  const std::size_t first = start.find_first_not_of(kJsonSpace);
-  return first != std::string_view::npos && start[first] == '{' &&
-         start.find('\0') == std::string_view::npos;
-}
-
-std::string sniff(const InputFile& file) { return file.text(0, 256); }
+// Opening starts again each time that a writer replaces the index, which one commit does twice.
+constexpr int kMaxAttempts = 16;
 
 void check_json_size(const InputFile& file, std::uint64_t size) {
   if (size > kMaxHeaderBytes) file.refuse(ErrorCode::Unsupported, too_many_bytes(size));
@@ -66,10 +47,9 @@ void sort_by_name(std::vector<PlacedEntry>& tensors) {
 
 /// The tensors come in order of name, with offsets from the start of the file.
 Header read_header(const InputFile& file, std::string_view expected) {
-  const std::string first_bytes = sniff(file);
-  if (!is_safetensors(first_bytes)) refuse_format(file, expected);
+  if (sniff_format(file) != io::FileFormat::Safetensors) refuse_format(file, expected);
   std::uint64_t length = 0;
-  std::memcpy(&length, first_bytes.data(), kLengthBytes);
+  file.read(0, &length, kLengthBytes);
   check_json_size(file, length);
   const auto start = static_cast<std::int64_t>(kLengthBytes + length);
   file.check_reaches(start);
@@ -119,23 +99,33 @@ NamesByShard group_by_shard(const InputFile& file, IndexContents& index) {
 namespace plait::io {
 
 using detail::InputFile;
+using detail::load_with_retry;
 using detail::PlacedEntry;
 using detail::quote;
 
 struct SafetensorsFile::State {
-  explicit State(const std::filesystem::path& path) : file(path) {
-    if (detail::is_json_object(detail::sniff(file))) {
-      open_shards();
-      return;
-    }
+  explicit State(const std::filesystem::path& path) : file(path) {}
+
+  /// A writer replaces the index before it touches a shard. So the shards belong together if the
+  /// index that named them is still in place once they are all open.
+  bool open_consistently() try {
+    open();
+    return !index || !file.was_replaced();
+  } catch (const Error&) {
+    if (!file.was_replaced()) throw;
+    return false;
+  }
+
+  void open() {
+    if (detail::sniff_format(file) == FileFormat::SafetensorsIndex) return open_shards();
     detail::Header header = detail::read_header(file, "a safetensors file or index");
     metadata = std::move(header.metadata);
     adopt(header.tensors);
   }
 
   void check_count(std::size_t count) const {
-    if (count > detail::kMaxTensors)
-      file.refuse(ErrorCode::Unsupported, detail::too_many_entries());
+    if (count <= detail::kMaxTensors) return;
+    file.refuse(ErrorCode::Unsupported, detail::too_many_entries());
   }
 
   void adopt(std::vector<PlacedEntry>& tensors) {
@@ -212,11 +202,16 @@ struct SafetensorsFile::State {
   std::optional<SafetensorsIndex> index;
 };
 
-SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) try
-    : state_(std::make_shared<State>(path)) {
-} catch (const std::bad_alloc&) {
-  detail::throw_heap_exhausted("load");
-}
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
+    : state_(load_with_retry([&] {
+        for (int attempt = 1;; ++attempt) {
+          auto state = std::make_shared<State>(path);
+          if (state->open_consistently()) return state;
+          if (attempt < detail::kMaxAttempts) continue;
+          state->file.refuse(ErrorCode::Io, "keeps being replaced while its shards are opened; ",
+                             "try again when nothing else is writing to it");
+        }
+      })) {}
 
 const std::vector<SafetensorsEntry>& SafetensorsFile::entries() const& { return state_->entries; }
 
@@ -228,22 +223,22 @@ const Metadata& SafetensorsFile::metadata() const& { return state_->metadata; }
 
 const std::optional<SafetensorsIndex>& SafetensorsFile::index() const& { return state_->index; }
 
-Tensor SafetensorsFile::tensor(std::string_view name) const try {
-  const auto [entry, file, offset] = state_->locate(name);
-  if (!entry.scalar_type()) {
-    file.refuse(ErrorCode::Unsupported, "holds ", quote(name), " as ", quote(entry.dtype),
-                ", which plait has no dtype for; SafetensorsFile::bytes gives its data");
-  }
-  return file.tensor(offset, entry.storage_spec());
-} catch (const std::bad_alloc&) {
-  detail::throw_heap_exhausted("load");
+Tensor SafetensorsFile::tensor(std::string_view name) const {
+  return load_with_retry([&] {
+    const auto [entry, file, offset] = state_->locate(name);
+    if (!entry.scalar_type()) {
+      file.refuse(ErrorCode::Unsupported, "holds ", quote(name), " as ", quote(entry.dtype),
+                  ", which plait has no dtype for; SafetensorsFile::bytes gives its data");
+    }
+    return file.tensor(offset, entry.storage_spec());
+  });
 }
 
-Tensor SafetensorsFile::bytes(std::string_view name) const try {
-  const auto [entry, file, offset] = state_->locate(name);
-  return file.tensor(offset, {kUInt8, {entry.nbytes}});
-} catch (const std::bad_alloc&) {
-  detail::throw_heap_exhausted("load");
+Tensor SafetensorsFile::bytes(std::string_view name) const {
+  return load_with_retry([&] {
+    const auto [entry, file, offset] = state_->locate(name);
+    return file.tensor(offset, {kUInt8, {entry.nbytes}});
+  });
 }
 
 void SafetensorsFile::read(std::string_view name, std::int64_t first, const Tensor& part) const {
@@ -252,15 +247,15 @@ void SafetensorsFile::read(std::string_view name, std::int64_t first, const Tens
   file.read(offset + first * part.element_size(), out, static_cast<std::int64_t>(part.nbytes()));
 }
 
-TensorMap load_safetensors(const std::filesystem::path& path) try {
-  const SafetensorsFile file(path);
-  TensorMap tensors;
-  for (const SafetensorsEntry& entry : file.entries()) {
-    tensors.emplace_hint(tensors.end(), entry.name, file.tensor(entry.name));
-  }
-  return tensors;
-} catch (const std::bad_alloc&) {
-  detail::throw_heap_exhausted("load");
+TensorMap load_safetensors(const std::filesystem::path& path) {
+  return load_with_retry([&] {
+    const SafetensorsFile file(path);
+    TensorMap tensors;
+    for (const SafetensorsEntry& entry : file.entries()) {
+      tensors.emplace_hint(tensors.end(), entry.name, file.tensor(entry.name));
+    }
+    return tensors;
+  });
 }
 
 }  // namespace plait::io

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/src/io/commit_lock.h"
 #include "core/src/io/output_file.h"
 #include "core/src/io/safetensors/format.h"
 #include "core/src/io/sorting.h"
@@ -70,15 +71,19 @@ struct SafetensorsWriter::State {
     }
   }
 
-  /// Several files cannot be replaced in one step, and a kill between two would leave a mixture
-  /// that loads without complaint. So the old index first gives way to one that finds the new
-  /// shards under second names. Returns those, which nothing needs once every file is in place.
+  /// Several files cannot be replaced in one step, and a reader or a kill between two would find a
+  /// mixture that loads without complaint. So the old index first gives way to one that finds the
+  /// new shards under second names, or where there are no hard links, to none. Returns those names,
+  /// which nothing needs once every file is in place.
   std::vector<detail::TemporaryName> bridge_index() {
     std::vector<detail::TemporaryName> names;
     SafetensorsIndex bridge = index;
     for (std::size_t i = 0; i < bridge.shards.size(); ++i) {
       names.push_back(files[i].second_name());
-      if (names.back().path.empty()) return {};
+      if (names.back().path.empty()) {
+        unlink(files.back().target().c_str());
+        return {};
+      }
       bridge.shards[i].path.replace_filename(names.back().path.filename());
     }
     detail::OutputFile(files.back().absolute_path(), detail::format_index(entries, bridge), 0)
@@ -87,9 +92,12 @@ struct SafetensorsWriter::State {
   }
 
   void commit() {
+    if (files.size() == 1) return files[0].commit();
     for (detail::OutputFile& file : files) file.prepare();
+    const std::filesystem::path& index_file = files.back().target();
+    const detail::CommitLock lock(index_file.parent_path());
     std::vector<detail::TemporaryName> bridge;
-    if (files.size() > 1 && files.back().replaces()) bridge = bridge_index();
+    if (access(index_file.c_str(), F_OK) == 0) bridge = bridge_index();
     try {
       for (detail::OutputFile& file : files) file.commit();
     } catch (...) {
