@@ -97,6 +97,24 @@ def test_real_model_is_scaled_as_in_pytorch(model: str, scaling: str, tmp_path: 
     out.unlink()
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+@pytest.mark.parametrize(
+    ("scale_name", "block"),
+    [("scale_weight", (300, 200)), ("weight_scale", (1, 200)), ("weight_scale_inv", (128, 128))],
+)
+def test_scales_are_applied_as_in_pytorch(
+    scale_name: str, block: tuple[int, int], dtype: str, tmp_path: Path
+) -> None:
+    generator = torch.Generator().manual_seed(0)
+    codes = (torch.randn(300, 200, generator=generator) * 90).to(torch.float8_e4m3fn)
+    scale = torch.rand(-(-300 // block[0]), -(-200 // block[1]), generator=generator) / 1000
+    layer = {"weight": codes, scale_name: scale, "input_scale": torch.tensor(0.02)}
+    save_file({f"fc.{name}": tensor for name, tensor in layer.items()}, tmp_path / "in")
+    plait("convert", tmp_path / "in", tmp_path / "out", "--dtype", dtype)
+    spread = scale.repeat_interleave(block[0], 0).repeat_interleave(block[1], 1)[:300, :200]
+    assert_same(load_file(tmp_path / "out"), converted({"fc.weight": codes.float() * spread}, dtype))
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_file_has_the_bytes_that_safetensors_writes(dtype: str, tmp_path: Path) -> None:
     note = {"note": 'a\tb "c" \\ é \x01'}

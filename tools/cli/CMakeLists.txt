@@ -2,15 +2,12 @@ find_package(CLI11 2.1 CONFIG REQUIRED)
 
 add_executable(plait_cli
   bench.cpp
-  checkpoint.cpp
   convert.cpp
   explain.cpp
   info.cpp
   inspect.cpp
   main.cpp
-  overflow.cpp
   progress.cpp
-  scaling.cpp
   text.cpp
   view_step.cpp
 )

@@ -107,7 +107,7 @@ class Bench {
 
   std::vector<std::string> row(const NamedWorkload& named) const {
     const Workload& workload = named.workload;
-    const ScalarType dtype = workload.dtype.value_or(workload.source.dtype);
+    const ScalarType dtype = destination_dtype(workload);
     const auto [seconds, bytes] = time_copy(workload, dtype);
     const double memcpy_seconds = time_memcpy(std::max<std::int64_t>(bytes / 2, 1));
     const double gigabytes = static_cast<double>(bytes) / 1e9;

@@ -2,11 +2,11 @@
 
 // The subcommands. Each prints its result, and throws one line when it cannot do its job.
 
+#include <plait/io/convert.h>
 #include <plait/plait.h>
 
 #include <filesystem>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "tools/cli/view_step.h"
@@ -17,23 +17,8 @@ void info();
 
 void inspect(const std::filesystem::path& path, bool as_json);
 
-/// What shares one scale: a whole matrix, or each of its rows.
-enum class Scaling { Tensor, Channel };
-
-struct ConvertRequest {
-  std::filesystem::path input = {};
-  std::filesystem::path output = {};
-  /// Unset keeps every dtype.
-  std::optional<ScalarType> dtype = {};
-  /// The only tensors to write; empty means all.
-  std::vector<std::string> tensors = {};
-  /// Shell patterns for the names of tensors that keep their dtype.
-  std::vector<std::string> keep = {};
-  /// If set, only weight matrices are converted, and each gets scales.
-  std::optional<Scaling> scaling = {};
-};
-
-void convert(const ConvertRequest& request);
+void convert(const std::filesystem::path& input, const std::filesystem::path& output,
+             io::ConvertOptions options);
 
 /// A copy from a view of a contiguous tensor into another contiguous tensor.
 struct Workload {
@@ -42,6 +27,9 @@ struct Workload {
   /// The destination's; unset means the source's.
   std::optional<ScalarType> dtype = {};
 };
+
+/// The dtype of the copy's destination. Throws if no copy can convert to it.
+ScalarType destination_dtype(const Workload& workload);
 
 void explain(const Workload& workload);
 

@@ -40,6 +40,19 @@ std::string describe_overlap(const Tensor& view) {
 
 }  // namespace
 
+ScalarType destination_dtype(const Workload& workload) {
+  const ScalarType from = workload.source.dtype;
+  const ScalarType to = workload.dtype.value_or(from);
+  if (from == to || (is_numeric_type(from) && is_numeric_type(to))) return to;
+  // The library's own advice names functions, which are of no use on a command line.
+  const ScalarType raw = is_numeric_type(to) ? from : to;
+  throw std::runtime_error("a copy cannot convert " + to_string(from) + " to " + to_string(to) +
+                           ", since " + to_string(raw) +
+                           " holds raw codes; leave out --dtype, or use a plain integer dtype "
+                           "such as int8 in place of " +
+                           to_string(raw));
+}
+
 void explain(const Workload& workload) {
   Tensor view = placeholder(workload.source, 1);
   Table steps = {{"step", "spec", "strides", "offset"}, geometry_row("source", view)};
@@ -47,7 +60,7 @@ void explain(const Workload& workload) {
     view = apply_step(view, step);
     steps.push_back(geometry_row(format_step(step), view));
   }
-  const Tensor target = placeholder({workload.dtype.value_or(view.scalar_type()), view.sizes()}, 2);
+  const Tensor target = placeholder({destination_dtype(workload), view.sizes()}, 2);
   const std::string plan = describe_copy(target, view);
 
   print_table(steps, "lllr");

@@ -1,7 +1,11 @@
+#include <plait/io/file_format.h>
+#include <plait/io/npy.h>
+#include <plait/io/safetensors.h>
+
 #include <iostream>
 #include <map>
+#include <utility>
 
-#include "tools/cli/checkpoint.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/text.h"
 
@@ -20,13 +24,31 @@ struct Row {
   std::size_t shard;
 };
 
-Row row_of(const Input& input, std::size_t position) {
-  const Item item = input.item(position);
-  const io::SafetensorsEntry* foreign = item.foreign;
-  return {item.name, foreign != nullptr ? foreign->dtype : to_string(item.spec.dtype),
-          foreign != nullptr ? foreign->sizes : item.spec.sizes,
-          static_cast<std::int64_t>(item.spec.nbytes()), item.shard};
-}
+/// What is listed of a file.
+struct Listing {
+  explicit Listing(const std::filesystem::path& path) {
+    if (io::format_from_contents(path) == io::FileFormat::Npy) {
+      const TensorSpec spec = npy.emplace(path).spec();
+      const auto nbytes = static_cast<std::int64_t>(spec.nbytes());
+      rows.push_back({path.stem(), to_string(spec.dtype), spec.sizes, nbytes, 0});
+      return;
+    }
+    const io::SafetensorsFile file(path);
+    metadata = file.metadata();
+    index = file.index();
+    rows.reserve(file.entries().size());
+    for (const io::SafetensorsEntry& entry : file.entries()) {
+      const std::optional<ScalarType> dtype = entry.scalar_type();
+      rows.push_back({entry.name, dtype ? to_string(*dtype) : entry.dtype, entry.sizes,
+                      entry.nbytes, entry.shard});
+    }
+  }
+
+  std::optional<io::NpyFile> npy;
+  std::optional<io::SafetensorsIndex> index;
+  io::Metadata metadata;
+  std::vector<Row> rows;
+};
 
 struct Total {
   void add(const Row& row) {
@@ -48,14 +70,14 @@ struct Total {
   std::int64_t bytes = 0;
 };
 
-std::string describe_format(const Input& input) {
-  if (const io::NpyFile* npy = input.npy()) {
+std::string describe_format(const Listing& listing) {
+  if (const auto& npy = listing.npy) {
     return std::string(".npy")
         .append(npy->is_fortran_order() ? ", Fortran order" : "")
         .append(npy->is_big_endian() ? ", big-endian" : "");
   }
-  if (input.index() == nullptr) return "safetensors";
-  const auto shards = static_cast<std::int64_t>(input.index()->shards.size());
+  if (!listing.index) return "safetensors";
+  const auto shards = static_cast<std::int64_t>(listing.index->shards.size());
   return "safetensors in " + format_count(shards, "shard");
 }
 
@@ -67,17 +89,16 @@ std::string shortened(const std::string& value) {
          format_bytes(static_cast<double>(value.size())) + ")";
 }
 
-void print_text(const Input& input) {
-  std::cout << printable(input.path().native()) << ": " << describe_format(input) << '\n';
-  for (const auto& [key, value] : input.metadata()) {
+void print_text(const std::filesystem::path& path, const Listing& listing) {
+  std::cout << printable(path.native()) << ": " << describe_format(listing) << '\n';
+  for (const auto& [key, value] : listing.metadata) {
     std::cout << "  " << shortened(key) << ": " << shortened(value) << '\n';
   }
   // The name comes last, where neither its length nor its script can upset the columns.
   Table tensors = {{"dtype", "shape", "size", "name"}};
   std::map<std::string, Total> by_dtype;
   Total total;
-  for (std::size_t i = 0; i < input.size(); ++i) {
-    const Row row = row_of(input, i);
+  for (const Row& row : listing.rows) {
     tensors.push_back({printable(row.dtype), to_string(row.sizes),
                        format_bytes(static_cast<double>(row.nbytes)), printable(row.name)});
     by_dtype[row.dtype].add(row);
@@ -95,9 +116,9 @@ void print_text(const Input& input) {
   print_table(totals, "lrrr");
 }
 
-void print_json(const Input& input) {
+void print_json(const Listing& listing) {
   std::cout << std::boolalpha << "{\n  \"format\": ";
-  if (const io::NpyFile* npy = input.npy()) {
+  if (const auto& npy = listing.npy) {
     std::cout << "\"npy\",\n  \"fortran_order\": " << npy->is_fortran_order()
               << ",\n  \"big_endian\": " << npy->is_big_endian();
   } else {
@@ -105,17 +126,16 @@ void print_json(const Input& input) {
   }
   std::cout << ",\n  \"metadata\": {";
   const char* separator = "";
-  for (const auto& [key, value] : input.metadata()) {
+  for (const auto& [key, value] : listing.metadata) {
     std::cout << std::exchange(separator, ", ") << quote(key) << ": " << quote(value);
   }
   std::cout << "},\n  \"tensors\": [";
   Total total;
-  for (std::size_t i = 0; i < input.size(); ++i) {
-    const Row row = row_of(input, i);
-    std::cout << (i > 0 ? "," : "") << "\n    {\"name\": " << quote(row.name)
+  for (const Row& row : listing.rows) {
+    std::cout << (total.tensors > 0 ? "," : "") << "\n    {\"name\": " << quote(row.name)
               << ", \"dtype\": " << quote(row.dtype) << ", \"shape\": " << row.sizes
               << ", \"bytes\": " << row.nbytes;
-    if (const io::SafetensorsIndex* index = input.index()) {
+    if (const auto& index = listing.index) {
       std::cout << ", \"shard\": " << quote(index->shards[row.shard].path.native());
     }
     std::cout << '}';
@@ -128,11 +148,11 @@ void print_json(const Input& input) {
 }  // namespace
 
 void inspect(const std::filesystem::path& path, bool as_json) {
-  const Input input(path);
+  const Listing listing(path);
   if (as_json) {
-    print_json(input);
+    print_json(listing);
   } else {
-    print_text(input);
+    print_text(path, listing);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <iostream>
 #include <map>
+#include <utility>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/progress.h"
@@ -35,10 +36,10 @@ std::optional<ScalarType> given_dtype(const CLI::App& command) {
   return text ? std::optional(parse_scalar_type(*text)) : std::nullopt;
 }
 
-std::optional<Scaling> given_scaling(const CLI::App& command) {
+std::optional<Granularity> given_scaling(const CLI::App& command) {
   const std::optional<std::string> text = given(command, "--scale");
   if (!text) return std::nullopt;
-  return *text == "tensor" ? Scaling::Tensor : Scaling::Channel;
+  return *text == "tensor" ? Granularity::per_tensor() : Granularity::per_channel(0);
 }
 
 CLI::Option* add_text(CLI::App* command, const char* name, const char* form, const char* help) {
@@ -67,12 +68,11 @@ void add_convert(CLI::App& app) {
       ->take_all();
   add_text(command, "--tensor", "NAME", "Write only this tensor; may be repeated")->take_all();
   command->callback([command] {
-    convert({.input = given(*command, "IN").value_or(""),
-             .output = given(*command, "OUT").value_or(""),
-             .dtype = given_dtype(*command),
-             .tensors = command->get_option("--tensor")->results(),
+    convert(given(*command, "IN").value_or(""), given(*command, "OUT").value_or(""),
+            {.dtype = given_dtype(*command),
+             .scale = given_scaling(*command),
              .keep = command->get_option("--keep")->results(),
-             .scaling = given_scaling(*command)});
+             .tensors = command->get_option("--tensor")->results()});
   });
 }
 
@@ -134,6 +134,23 @@ void prepare_process() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
+std::string describe_misuse(CLI::App& app, const CLI::ParseError& error) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  const std::vector<std::string> unread = app.remaining();
+  if (!chosen.empty() && unread.empty()) {
+    return std::string(error.what()) + "; see plait " + chosen[0]->get_name() + " --help";
+  }
+  if (unread.empty() || unread[0].starts_with('-')) {
+    return std::string(error.what()) + "; see plait --help";
+  }
+  std::string message = quote(unread[0]) + " is not a command; use one of";
+  const char* separator = " ";
+  for (const CLI::App* command : app.get_subcommands({})) {
+    message.append(std::exchange(separator, ", ")).append(command->get_name());
+  }
+  return message + ", or see plait --help";
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Inspects and converts tensor files, and explains and times copies.", "plait");
   app.footer(kExamples);
@@ -151,9 +168,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::Success& request) {  // --help and --version
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    const std::vector<CLI::App*> chosen = app.get_subcommands();
-    const std::string command = chosen.empty() ? "" : chosen[0]->get_name() + " ";
-    print_message(std::string(error.what()) + "; see plait " + command + "--help");
+    print_message(describe_misuse(app, error));
     return kUsageError;
   }
   if (app.get_subcommands().empty()) {

@@ -40,32 +40,29 @@ const char* Interrupted::name() const {
   return signal == SIGINT ? "SIGINT" : signal == SIGTERM ? "SIGTERM" : "SIGHUP";
 }
 
-Progress::Progress(std::int64_t total_bytes)
-    : total_(total_bytes), on_terminal_(isatty(STDERR_FILENO) == 1) {
-  catch_interrupts();
-}
+Progress::Progress() : on_terminal_(isatty(STDERR_FILENO) == 1) { catch_interrupts(); }
 
-Progress::~Progress() {
+void Progress::erase() {
   if (shown_ == 0) return;
   shown_ += 2;  // the terminal's echo of ^C
   show("");
   std::cerr << '\r';
+  shown_ = 0;
 }
 
 double Progress::seconds() const {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
 }
 
-void Progress::advance(std::int64_t bytes, std::string_view name) {
+void Progress::update(const io::ConvertProgress& now) {
   if (pending_signal != 0) throw Interrupted{pending_signal};
-  done_ += bytes;
-  if (on_terminal_ && seconds() >= next_draw_) draw(name);
+  if (on_terminal_ && seconds() >= next_draw_) draw(now);
 }
 
-void Progress::draw(std::string_view name) {
-  const auto done = static_cast<double>(done_);
-  const auto total = static_cast<double>(total_);
-  const double fraction = total_ > 0 ? done / total : 1;
+void Progress::draw(const io::ConvertProgress& now) {
+  const auto done = static_cast<double>(now.done_bytes);
+  const auto total = static_cast<double>(now.total_bytes);
+  const double fraction = total > 0 ? done / total : 1;
   std::string line = std::to_string(static_cast<int>(fraction * 100));
   line = std::string(3 - line.size(), ' ') + line + "% [";
   const auto filled = static_cast<std::size_t>(fraction * kBarColumns);
@@ -76,7 +73,7 @@ void Progress::draw(std::string_view name) {
   }
   line += "  ";
   // In ASCII, so that a byte is a column and the line can be cut anywhere.
-  for (const char c : name) line += c >= ' ' && c <= '~' ? c : '?';
+  for (const char c : now.tensor) line += c >= ' ' && c <= '~' ? c : '?';
   show(std::move(line));
   next_draw_ = seconds() + kSecondsPerDraw;
 }

@@ -23,6 +23,10 @@ TEST_F(Command, HelpSucceedsAndMisuseIsStatusTwo) {
   EXPECT_TRUE(
       mentions(error_of({"convert", "in"}, 2), "OUT is required; see plait convert --help"));
   EXPECT_TRUE(mentions(error_of({"frob\x1bnicate"}, 2), "frob\\u001bnicate"));
+  for (const Arguments& arguments : {Arguments{"covert"}, {"covert", "in", "out", "--dtype=f16"}}) {
+    EXPECT_TRUE(mentions(error_of(arguments, 2),
+                         "\"covert\" is not a command; use one of info, inspect, convert,"));
+  }
   EXPECT_TRUE(mentions(error_of({"bench", "--flip", "0"}, 2), "SPEC is required"));
 }
 
@@ -126,7 +130,8 @@ TEST_F(Command, BadViewsGetOneLine) {
       {{"explain", "f32[4,6]", "--slice", "1,2"}, "--slice takes"},
       {{"explain", "f32[4,6]", "--flip", "99999999999999999999"}, "whole numbers"},
       {{"explain", "f32[4,6]", "--transpose", "0,1", "--view", "24"}, "without copying"},
-      {{"explain", "f32[4,6]", "--dtype", "qint8"}, "cannot convert"},
+      {{"explain", "f32[4,6]", "--dtype", "qint8"}, "such as int8 in place of qint8"},
+      {{"bench", "qint8[4,6]", "--dtype", "f32"}, "leave out --dtype"},
       {{"bench", "f32[0]"}, "no elements"},
       {{"bench", "f64[100000000,100000000]"}, "time a smaller shape"},
       {{"bench", "f32[4]", "--device", "cuda:127"}, "cuda"},

@@ -175,11 +175,15 @@ TEST_F(ConvertCommand, ScalesStandBesideEachWeightMatrix) {
   EXPECT_EQ(loaded("c", "fc.weight_scale").spec(), (TensorSpec{kFloat32, {3, 1}}));
   EXPECT_EQ(loaded("c", "fc.weight_scale").to_vector<float>(), (Floats{2, 1, 17.5 / 448}));
 
-  EXPECT_TRUE(mentions(run({"convert", "c", "again", "--dtype", "e5m2", "--scale", "tensor"}).err,
-                       "no matrix"));
+  EXPECT_TRUE(mentions(
+      run({"convert", "c", "again", "--dtype", "e4m3fn", "--scale", "channel"}).err, "no matrix"));
   EXPECT_EQ(contents("again"), contents("c"));
-  EXPECT_TRUE(mentions(run({"convert", "c", "wide", "--dtype", "f32"}).err, "need multiplying"));
-  EXPECT_TRUE(mentions(error_of({"convert", "wide", "x", "--dtype", "e4m3fn", "--scale", "tensor"}),
+  EXPECT_TRUE(mentions(output_of({"convert", "c", "wide", "--dtype", "f32"}),
+                       "dropped 1 scale tensor; remove any quantization_config"));
+  EXPECT_EQ(loaded("wide", "fc.weight").to_vector<float>(), (Floats{896, -2, 0, 0, 13.75, 17.5}));
+
+  save_safetensors({{"w", w}, {"w_scale", ones({1})}}, path("odd"));
+  EXPECT_TRUE(mentions(error_of({"convert", "odd", "x", "--dtype", "e4m3fn", "--scale", "tensor"}),
                        "already has scales"));
 }
 
@@ -296,6 +300,7 @@ TEST_F(ConvertCommand, BadRequestsGetOneLineAndWriteNothing) {
       {{"convert", "in", ""}, "not a file name"},
       {{"convert", "in", "out.gguf"}, "does not write"},
       {{"convert", "in", "out", "--dtype", "int8"}, "floating dtype"},
+      {{"convert", "in", "out", "--dtype", "qint8"}, "--dtype float8_e4m3fn --scale channel"},
       {{"convert", "in", "out", "--dtype", "float17"}, "float17"},
   };
   for (const auto& [arguments, cause] : cases) EXPECT_TRUE(mentions(error_of(arguments), cause));

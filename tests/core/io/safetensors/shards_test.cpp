@@ -3,6 +3,9 @@
 #include <plait/io/safetensors.h>
 #include <plait/plait.h>
 
+#include <atomic>
+#include <thread>
+
 #include "tests/core/io/scratch_files.h"
 #include "tests/support/expect_error.h"
 
@@ -163,6 +166,56 @@ TEST_F(Shards, ACommitThatStopsBetweenTwoShardsLeavesNoMixture) {
   fs::create_directory(path("1"));  // no file can be renamed over it
   EXPECT_ERROR(Io, "/1\" cannot be written", writer.commit());
   EXPECT_EQ(values(), (Floats{2, 2, 2}));
+}
+
+TEST_F(Shards, ALoadDuringAReplacementGivesAllTheOldOrAllTheNew) {
+  constexpr std::size_t kShards = 20;
+  writer_of(kShards, 0).commit();
+  std::atomic<bool> is_done = false;
+  const std::jthread writer([&] {
+    for (int round = 1; round <= 20; ++round)
+      writer_of(kShards, static_cast<float>(round)).commit();
+    is_done = true;
+  });
+  do {
+    Floats loaded;
+    const std::string error = refusal([&] { loaded = values(); });
+    if (loaded.empty()) {
+      ASSERT_TRUE(mentions(error, "keeps being replaced"));
+    } else {
+      ASSERT_EQ(loaded, Floats(kShards, loaded[0]));
+    }
+  } while (!is_done);
+}
+
+TEST_F(Shards, OfTwoWritersAtOnceOneWinsEveryShard) {
+  constexpr std::size_t kShards = 40;
+  for (int round = 0; round < 10; ++round) {
+    if (round % 2 == 0) fs::remove(path("index"));
+    SafetensorsWriter first = writer_of(kShards, 1);
+    SafetensorsWriter second = writer_of(kShards, 2);
+    std::thread other([&] { first.commit(); });
+    second.commit();
+    other.join();
+    const Floats loaded = values();
+    ASSERT_EQ(loaded, Floats(kShards, loaded[0]));
+    ASSERT_EQ(listing().size(), kShards + 1);
+  }
+}
+
+TEST_F(Shards, AnIndexThatAppearsAfterAWriterHasBegunIsReplacedAsAWhole) {
+  SafetensorsWriter late = writer_of(3, 2);
+  writer_of(3, 1).commit();
+  fs::remove(path("1"));
+  fs::create_directory(path("1"));
+  EXPECT_ERROR(Io, "/1\" cannot be written", late.commit());
+  EXPECT_EQ(values(), (Floats{2, 2, 2}));
+}
+
+TEST_F(Shards, TheLockOfAKilledWriterHoldsNobodyUp) {
+  write(".plait-lock", "");
+  writer_of(1, 1).commit();
+  EXPECT_EQ(listing(), (Names{"0", "index"}));
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // Floats of one format are in the order of their bits, so the values that overflow are one range of
 // integers. Finding it takes a search per tensor; counting in it is a loop that vectorises.
 
-#include "tools/cli/overflow.h"
+#include "core/src/io/convert/overflow.h"
 
 #include <plait/convert.h>
 #include <plait/dispatch.h>
@@ -11,9 +11,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "tools/cli/text.h"
-
-namespace plait::cli {
+namespace plait::detail::conversion {
 namespace {
 
 template <class T>
@@ -26,9 +24,7 @@ using BitsOf = std::conditional_t<
 struct Format {
   double (*value)(std::uint64_t bits);
   std::uint64_t largest;
-  double of_infinity;  // what infinity converts to
-
-  bool has_infinity() const { return std::isinf(of_infinity); }
+  bool has_infinity;
 };
 
 Format format_of(ScalarType dtype) {
@@ -38,7 +34,8 @@ Format format_of(ScalarType dtype) {
       return plait::convert<double>(std::bit_cast<T>(static_cast<BitsOf<T>>(bits)));
     };
     const T infinity = plait::convert<T>(std::numeric_limits<double>::infinity());
-    return Format{value, std::bit_cast<BitsOf<T>>(Limits::max()), plait::convert<double>(infinity)};
+    return Format{value, std::bit_cast<BitsOf<T>>(Limits::max()),
+                  std::isinf(plait::convert<double>(infinity))};
   });
 }
 
@@ -84,7 +81,7 @@ std::int64_t count_overflows(const Tensor& values, ScalarType dtype) {
   const Format from = format_of(values.scalar_type());
   const Format to = format_of(dtype);
   const std::uint64_t first = first_overflow(from, to);
-  const std::uint64_t end = from.largest + (from.has_infinity() && !to.has_infinity() ? 2 : 1);
+  const std::uint64_t end = from.largest + (from.has_infinity && !to.has_infinity ? 2 : 1);
   if (first == end) return 0;
   return dispatch_floating(values.scalar_type(), [&]<class T>() {
     using Bits = BitsOf<T>;
@@ -93,11 +90,9 @@ std::int64_t count_overflows(const Tensor& values, ScalarType dtype) {
   });
 }
 
-std::string describe_overflow(ScalarType dtype) {
-  const Format format = format_of(dtype);
-  if (format.has_infinity()) return "became infinity";
-  if (std::isnan(format.of_infinity)) return "became NaN";
-  return std::string("saturated at +-").append(format_fixed(format.of_infinity, 0));
+bool can_overflow(ScalarType from, ScalarType to) {
+  const Format format = format_of(from);
+  return first_overflow(format, format_of(to)) <= format.largest;
 }
 
-}  // namespace plait::cli
+}  // namespace plait::detail::conversion

@@ -1,23 +1,21 @@
-#include "tools/cli/scaling.h"
+#include "core/src/io/convert/quantizer.h"
 
-#include <plait/quantize.h>
+#include <plait/factories.h>
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstdio>
-#include <stdexcept>
 
-#include "tools/cli/text.h"
+#include "core/src/base/message.h"
+#include "core/src/io/convert/chunk_reader.h"
+#include "core/src/io/convert/scale_names.h"
 
-namespace plait::cli {
+namespace plait::detail::conversion {
 namespace {
 
 // For each element, beside the element as it was read: it as float32, its code, the code's value,
 // and at worst a peak and a scale.
 constexpr std::int64_t kWorkingBytes = 4 + 1 + 4 + 4 + 4;
-
-std::string scale_name(const Item& matrix) { return matrix.name + "_scale"; }
 
 /// The largest magnitude, or NaN if there is one. Comparing bits vectorises, and NaN's are highest.
 float peak_of(const float* values, std::int64_t count, float peak) {
@@ -53,15 +51,14 @@ QuantizationError measure(const Tensor& values, const Tensor& restored) {
 /// Quantizes one matrix. A group is the run of elements that share a scale.
 class MatrixWriter {
  public:
-  MatrixWriter(const Input& input, const Item& matrix, ScalarType dtype, Output& output,
-               Progress& progress)
-      : input_(input),
-        matrix_(matrix),
+  MatrixWriter(const Input& input, const Step& step, ScalarType dtype, Output& output,
+               const std::function<void(std::int64_t)>& advance)
+      : reader_(input, step, kWorkingBytes),
+        matrix_(*step.item),
         dtype_(dtype),
         output_(output),
-        progress_(progress),
-        step_(input.chunk_elements(element_size(matrix.spec.dtype) + kWorkingBytes)),
-        buffer_(empty({std::min(step_, matrix.spec.numel())}, {.dtype = matrix.spec.dtype})) {}
+        advance_(advance),
+        step_(reader_.chunk_elements()) {}
 
   QuantizationError write(std::int64_t group) {
     const std::int64_t numel = matrix_.spec.numel();
@@ -79,7 +76,7 @@ class MatrixWriter {
 
  private:
   void write_groups(std::int64_t first, std::int64_t groups, std::int64_t group) {
-    const Tensor values = read(first, first + groups * group, 1).view({groups, group});
+    const Tensor values = read(first, first + groups * group).view({groups, group});
     const float* data = values.data_ptr<float>();
     std::vector<float> peaks(groups);
     for (std::int64_t g = 0; g < groups; ++g) peaks[g] = peak_of(data + g * group, group, 0);
@@ -90,33 +87,30 @@ class MatrixWriter {
   void write_long_group(std::int64_t begin, std::int64_t end) {
     float peak = 0;
     for (std::int64_t first = begin; first < end; first += step_) {
-      const Tensor values = read(first, end, 2);
+      const Tensor values = read(first, end);
       peak = peak_of(values.data_ptr<float>(), values.numel(), peak);
+      advance_(0);
     }
     const QuantParams params = write_scales({peak});
     for (std::int64_t first = begin; first < end; first += step_) {
-      write_codes(read(first, end, 2).unsqueeze(0), params);
+      write_codes(read(first, end).unsqueeze(0), params);
     }
   }
 
-  /// At most a chunk, as float32. It is one of `passes` over these elements.
-  Tensor read(std::int64_t first, std::int64_t end, std::int64_t passes) {
-    const Tensor part = buffer_.slice(0, 0, end - first);
-    input_.read(matrix_, first, part);
-    progress_.advance(static_cast<std::int64_t>(part.nbytes()) / passes, matrix_.name);
-    return part.to(kFloat32);
+  /// At most a chunk.
+  Tensor read(std::int64_t first, std::int64_t end) {
+    return reader_.read(first, end).to(kFloat32);
   }
 
   QuantParams write_scales(const std::vector<float>& peaks) {
     if (!std::isfinite(peak_of(peaks.data(), std::ssize(peaks), 0))) {
-      throw std::runtime_error(
-          "convert: " + quote(matrix_.name) +
-          " holds NaN, infinity or a value past float32's range, so no scale fits; "
-          "leave it alone with --keep");
+      fail(ErrorCode::InvalidArgument, "convert", quote(matrix_.name),
+           " holds NaN, infinity or a value past float32's range, so no scale fits; "
+           "leave it alone with --keep");
     }
-    QuantParams params = choose_quant_params(from_values(peaks).unsqueeze(1), dtype_,
+    QuantParams params = choose_quant_params(plait::from_values(peaks).unsqueeze(1), dtype_,
                                              {.granularity = Granularity::per_channel(0)});
-    output_.append(scale_name(matrix_), params.scale);
+    output_.append(written_scale_name(matrix_), params.scale);
     return params;
   }
 
@@ -124,32 +118,19 @@ class MatrixWriter {
     const Tensor codes = quantize(values, dtype_, params);
     output_.append(matrix_.name, codes);
     error_.add(measure(values, dequantize(codes, params)));
+    advance_(values.numel());
   }
 
-  const Input& input_;
+  ChunkReader reader_;
   const Item& matrix_;
   ScalarType dtype_;
   Output& output_;
-  Progress& progress_;
+  const std::function<void(std::int64_t)>& advance_;
   std::int64_t step_;
-  Tensor buffer_;
   QuantizationError error_;
 };
 
 }  // namespace
-
-bool is_weight_matrix(const Item& item) {
-  const TensorSpec& spec = item.spec;
-  for (const char* ending : {"bias", "biases", "scale", "scales", "scale_inv"}) {
-    if (item.name.ends_with(ending)) return false;
-  }
-  return is_floating_type(spec.dtype) && !is_float8_type(spec.dtype) && spec.sizes.size() == 2 &&
-         spec.numel() > 0;
-}
-
-bool has_scales(const Input& input, const Item& item) {
-  return input.contains(scale_name(item)) || input.contains(scale_name(item) + "_inv");
-}
 
 void QuantizationError::add(const QuantizationError& other) {
   squared_errors += other.squared_errors;
@@ -161,34 +142,18 @@ double QuantizationError::relative_rms() const {
   return squared_values > 0 ? std::sqrt(squared_errors / squared_values) : 0;
 }
 
-Item Scaler::scale_item(const Item& matrix) const {
-  if (has_scales(input_, matrix)) {
-    throw std::runtime_error("convert: " + quote(matrix.name) +
-                             " already has scales; leave it alone with --keep");
-  }
-  Item item = {.name = scale_name(matrix), .shard = matrix.shard};
-  item.spec.sizes = scaling_ == Scaling::Channel ? Dims{matrix.spec.sizes[0], 1} : Dims{1};
+Item scale_item(const Item& matrix, const Granularity& granularity) {
+  Item item = {.name = written_scale_name(matrix), .shard = matrix.shard};
+  item.spec.sizes = granularity.axis() ? Dims{matrix.spec.sizes[0], 1} : Dims{1};
   return item;
 }
 
-void Scaler::write(const Item& matrix, Output& output, Progress& progress) {
-  const TensorSpec& spec = matrix.spec;
-  const QuantizationError error =
-      MatrixWriter(input_, matrix, dtype_, output, progress)
-          .write(scaling_ == Scaling::Channel ? spec.sizes[1] : spec.numel());
-  total_.add(error);
-  if (error.relative_rms() > worst_error_) {
-    worst_error_ = error.relative_rms();
-    worst_name_ = matrix.name;
-  }
+QuantizationError write_quantized(const Input& input, const Step& step, ScalarType dtype,
+                                  const Granularity& granularity, Output& output,
+                                  const std::function<void(std::int64_t)>& advance) {
+  const TensorSpec& spec = step.item->spec;
+  return MatrixWriter(input, step, dtype, output, advance)
+      .write(granularity.axis() ? spec.sizes[1] : spec.numel());
 }
 
-std::string Scaler::describe_error() const {
-  char largest[32];
-  std::snprintf(largest, sizeof largest, "%.3g", total_.largest);
-  return "relative RMS error " + format_fixed(100 * total_.relative_rms(), 2) + "% (worst " +
-         format_fixed(100 * worst_error_, 2) + "%, in " + quote(worst_name_) +
-         "), largest absolute error " + largest;
-}
-
-}  // namespace plait::cli
+}  // namespace plait::detail::conversion

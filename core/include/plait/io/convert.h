@@ -1,0 +1,78 @@
+#pragma once
+
+// Rewriting a checkpoint in another floating dtype or another format: the work of `plait convert`.
+
+#include <plait/attributes.h>
+#include <plait/quantize.h>
+#include <plait/scalar_type.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace plait::io {
+
+struct ConvertProgress {
+  /// The tensor at hand, valid during the call; empty once all are written.
+  std::string_view tensor = {};
+  /// Of the input.
+  std::int64_t done_bytes = 0;
+  std::int64_t total_bytes = 0;
+};
+
+/// Messages name these as the command does: `--dtype`, `--scale`, `--keep` and `--tensor`.
+struct ConvertOptions {
+  /// A floating dtype for the floating tensors; unset keeps every dtype. The scales of float8
+  /// weights are applied and dropped if it is wider. Scales that stay in use keep their dtype.
+  std::optional<ScalarType> dtype = {};
+  /// `per_tensor()` or `per_channel(0)`, with a float8 `dtype`: only weight matrices are converted,
+  /// and each `x.weight` gets new scales in `x.weight_scale`.
+  std::optional<Granularity> scale = {};
+  /// Shell patterns for the names of tensors to leave as they are. Each must match one.
+  std::vector<std::string> keep = {};
+  /// The only tensors to write; empty means all.
+  std::vector<std::string> tensors = {};
+  /// Called on the calling thread after every few megabytes, and last just before the output is put
+  /// in place. To cancel, throw: the exception passes through, and no file has changed.
+  std::function<void(const ConvertProgress&)> progress = {};
+};
+
+struct ConvertedTensor {
+  std::string name = {};
+  /// How many values were too large for the dtype. They became what `copy_` makes of infinity.
+  std::int64_t overflows = 0;
+  /// Measured only with `scale`: the norm of the rounding errors over that of the values, and the
+  /// largest of those errors.
+  double relative_rms_error = 0;
+  double max_abs_error = 0;
+};
+
+struct ConvertReport {
+  /// How many of the input's tensors the output holds, converted or not.
+  std::int64_t tensors = 0;
+  /// The size of the tensors' data, before and after.
+  std::int64_t input_bytes = 0;
+  std::int64_t output_bytes = 0;
+  /// In order of name.
+  std::vector<ConvertedTensor> converted = {};
+  /// The scales that were applied, and the activation scales of the same layers, in order of name.
+  std::vector<std::string> dropped = {};
+  /// As in `ConvertedTensor`, over all of them.
+  double relative_rms_error = 0;
+};
+
+/// Reads a safetensors file, an index of shards or a .npy file, and writes the format that
+/// `format_from_name(output)` gives, or else one file in the input's format. It works in chunks, so
+/// a tensor need not fit in memory. `output` may be `input`, and appears whole or not at all.
+///
+/// Errors are as in <plait/io/safetensors.h>. Scales whose meaning is in doubt are refused by name,
+/// with `ErrorCode::Unsupported`.
+PLAIT_API ConvertReport convert_checkpoint(const std::filesystem::path& input,
+                                           const std::filesystem::path& output,
+                                           const ConvertOptions& options = {});
+
+}  // namespace plait::io

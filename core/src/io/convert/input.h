@@ -1,0 +1,54 @@
+#pragma once
+
+// One view of a safetensors file, an index of shards and a .npy file.
+
+#include <plait/io/npy.h>
+#include <plait/io/safetensors.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace plait::detail::conversion {
+
+/// One tensor of a file.
+struct Item {
+  std::string name = {};
+  /// The bytes, if plait lacks the dtype.
+  TensorSpec spec = {};
+  /// Set only if plait lacks the dtype.
+  const io::SafetensorsEntry* foreign = nullptr;
+  std::size_t shard = 0;
+};
+
+class Input {
+ public:
+  /// The contents decide the format.
+  explicit Input(const std::filesystem::path& path);
+
+  const std::filesystem::path& path() const { return path_; }
+  const std::optional<io::NpyFile>& npy() const { return npy_; }
+  /// Null unless the input is an index.
+  const io::SafetensorsIndex* index() const;
+  io::Metadata metadata() const;
+
+  /// In order of name. A .npy file's array is named after the file.
+  const std::vector<Item>& items() const { return items_; }
+  /// Null if there is no such tensor.
+  const Item* find(std::string_view name) const;
+
+  /// How many elements to take at a time, if each needs `bytes` in all of the caller's buffers.
+  std::int64_t chunk_elements(std::int64_t bytes) const;
+  void read(const Item& item, std::int64_t first, const Tensor& part) const;
+
+ private:
+  std::filesystem::path path_;
+  std::optional<io::SafetensorsFile> safetensors_;
+  std::optional<io::NpyFile> npy_;
+  std::vector<Item> items_;
+};
+
+}  // namespace plait::detail::conversion

@@ -1,0 +1,179 @@
+#include "core/src/io/convert/plan.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/src/base/message.h"
+#include "core/src/io/convert/block_scales.h"
+#include "core/src/io/convert/overflow.h"
+#include "core/src/io/convert/quantizer.h"
+#include "core/src/io/convert/scale_names.h"
+
+namespace plait::detail::conversion {
+namespace {
+
+[[noreturn]] void refuse(const std::string& why) {
+  fail(ErrorCode::InvalidArgument, "convert", why);
+}
+
+bool matches(const std::string& pattern, const Item& item) {
+  return pattern == item.name || fnmatch(pattern.c_str(), item.name.c_str(), 0) == 0;
+}
+
+bool is_weight_matrix(const Item& item) {
+  return item.spec.sizes.size() == 2 && item.spec.numel() > 0 && !is_named_as_scale(item.name) &&
+         !item.name.ends_with("bias") && !item.name.ends_with("biases");
+}
+
+/// Whether it may be a quantized weight, of whatever scheme.
+bool may_hold_codes(const Item& item) {
+  const ScalarType dtype = item.spec.dtype;
+  return item.foreign != nullptr || is_float8_type(dtype) ||
+         (is_integral_type(dtype) && item.spec.sizes.size() > 1);
+}
+
+class Planner {
+ public:
+  Planner(const Input& input, const io::ConvertOptions& options)
+      : input_(input), options_(options), dtype_(options.dtype.value_or(kFloat32)) {}
+
+  std::vector<Step> plan() {
+    select();
+    check_patterns();
+    if (!options_.dtype) return std::move(steps_);
+    // The weights first, since what becomes of them decides what becomes of the scales.
+    for (Step& step : steps_) {
+      if (!is_named_as_scale(step.item->name)) plan_values(step);
+    }
+    for (Step& step : steps_) {
+      if (is_named_as_scale(step.item->name)) plan_scale(step);
+    }
+    return std::move(steps_);
+  }
+
+ private:
+  void select() {
+    std::set<const Item*> chosen;
+    for (const std::string& name : options_.tensors) {
+      const Item* item = input_.find(name);
+      if (item == nullptr) {
+        refuse(quote(input_.path().native()) + " has no tensor " + quote(name) +
+               "; plait inspect lists them");
+      }
+      chosen.insert(item);
+    }
+    for (const Item& item : input_.items()) {
+      if (chosen.empty() || chosen.contains(&item)) steps_.push_back({&item});
+    }
+  }
+
+  /// A mistyped pattern would silently convert what it was meant to protect.
+  void check_patterns() const {
+    for (const std::string& pattern : options_.keep) {
+      const auto is_match = [&](const Item& item) { return matches(pattern, item); };
+      if (std::any_of(input_.items().begin(), input_.items().end(), is_match)) continue;
+      refuse("--keep " + quote(pattern) +
+             " matches no tensor; give a whole name, or use * for the rest");
+    }
+  }
+
+  bool is_kept(const Item& item) const {
+    return std::any_of(options_.keep.begin(), options_.keep.end(),
+                       [&](const std::string& pattern) { return matches(pattern, item); });
+  }
+
+  bool can_round(const Item& item) const {
+    return is_floating_type(item.spec.dtype) && item.spec.dtype != dtype_ && !is_kept(item);
+  }
+
+  void plan_values(Step& step) {
+    const Item& item = *step.item;
+    if (options_.scale) {
+      plan_quantizing(step, *options_.scale);
+    } else if (can_round(item)) {
+      plan_rounding(step);
+    }
+    if (step.action == Action::Copy && may_hold_codes(item)) {
+      quantized_layers_.insert(layer_of(item.name));
+    }
+  }
+
+  void plan_rounding(Step& step) {
+    const Item& item = *step.item;
+    step.action = Action::Round;
+    if (!is_float8_type(item.spec.dtype)) return;
+    if (!is_float8_type(dtype_)) return apply_scales(step);
+    // Codes keep their meaning in another float8 dtype if they fit, but scaled ones fill the range.
+    if (find_scales(input_, item) == nullptr || !can_overflow(item.spec.dtype, dtype_)) return;
+    refuse(join_text("the scaled codes of ", quote(item.name), " would overflow ", dtype_,
+                     "; add --scale channel or --scale tensor to choose new scales"));
+  }
+
+  void plan_quantizing(Step& step, const Granularity& granularity) {
+    const Item& item = *step.item;
+    if (!is_floating_type(item.spec.dtype) || !is_weight_matrix(item) || is_kept(item)) return;
+    const Item* scales = find_scales(input_, item);
+    if (is_float8_type(item.spec.dtype)) {
+      if (scales == nullptr) return;  // new scales would bring back none of its bits
+      const Item wanted = scale_item(item, granularity);
+      const bool is_done = item.spec.dtype == dtype_ && scales->name == wanted.name &&
+                           scales->spec.sizes == wanted.spec.sizes;
+      if (is_done) return;
+      apply_scales(step);
+    } else if (scales != nullptr) {
+      refuse(join_text(quote(item.name), " is ", item.spec.dtype, " and already has scales, ",
+                       quote(scales->name), "; leave it alone with --keep"));
+    }
+    step.action = Action::Quantize;
+  }
+
+  void apply_scales(Step& step) {
+    const Item& weight = *step.item;
+    check_scales_are_known(input_, weight);
+    step.scales = find_scales(input_, weight);
+    if (step.scales == nullptr) return;
+    infer_block(weight, *step.scales);  // to hear of a misfit before the work
+    if (is_requested(*step.scales)) {
+      refuse(quote(step.scales->name) + " cannot stay once it is applied to " + quote(weight.name) +
+             "; leave it out of --keep and --tensor, or --keep the weight too");
+    }
+    spent_.insert(step.scales);
+    for (const Item* scale : find_activation_scales(input_, weight)) {
+      if (!is_requested(*scale)) spent_.insert(scale);
+    }
+  }
+
+  bool is_requested(const Item& item) const {
+    return is_kept(item) ||
+           std::count(options_.tensors.begin(), options_.tensors.end(), item.name) > 0;
+  }
+
+  /// Rounding a scale would change every value that shares it. In a layer with no codes, it is a
+  /// parameter like any other, such as CLIP's `logit_scale`, but still too delicate for float8.
+  void plan_scale(Step& step) {
+    const Item& item = *step.item;
+    if (spent_.contains(&item)) {
+      step.action = Action::Drop;
+    } else if (can_round(item) && !is_float8_type(dtype_) &&
+               !quantized_layers_.contains(layer_of(item.name))) {
+      plan_rounding(step);
+    }
+  }
+
+  const Input& input_;
+  const io::ConvertOptions& options_;
+  ScalarType dtype_;
+  std::vector<Step> steps_;
+  std::set<const Item*> spent_;                  // scales that the output has no use for
+  std::set<std::string_view> quantized_layers_;  // those whose codes are copied as they are
+};
+
+}  // namespace
+
+std::vector<Step> plan_steps(const Input& input, const io::ConvertOptions& options) {
+  return Planner(input, options).plan();
+}
+
+}  // namespace plait::detail::conversion
