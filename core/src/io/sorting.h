@@ -20,15 +20,14 @@ std::vector<std::size_t> sorted_positions(std::span<const std::string_view> keys
 /// The same for `key(item)`, which is a number or a view of text.
 template <class Item, class Key>
 std::vector<std::size_t> sorted_positions(const std::vector<Item>& items, const Key& key) {
-  std::vector<std::invoke_result_t<Key, const Item&>> keys(items.size());
+  std::vector<std::invoke_result_t<const Key&, const Item&>> keys(items.size());
   for (std::size_t i = 0; i < items.size(); ++i) keys[i] = key(items[i]);
   return sorted_positions(keys);
 }
 
-template <class Item, class Key>
-void sort_by(std::vector<Item>& items, const Key& key) {
-  std::vector<std::size_t> source = sorted_positions(items, key);
-  // In place, by following each cycle of the permutation.
+/// Moves `items[source[i]]` to `i`, in place, by following each cycle.
+template <class Item>
+void reorder(std::vector<Item>& items, std::vector<std::size_t> source) {
   for (std::size_t start = 0; start < items.size(); ++start) {
     if (source[start] == start) continue;
     Item first = std::move(items[start]);
@@ -39,6 +38,11 @@ void sort_by(std::vector<Item>& items, const Key& key) {
     items[at] = std::move(first);
     source[at] = at;
   }
+}
+
+template <class Item, class Key>
+void sort_by(std::vector<Item>& items, const Key& key) {
+  reorder(items, sorted_positions(items, key));
 }
 
 }  // namespace plait::detail

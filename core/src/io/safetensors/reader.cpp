@@ -20,6 +20,10 @@ void check_json_size(const InputFile& file, std::uint64_t size) {
 /// The tensors must cover the rest of the file exactly, as the format demands.
 void check_placement(const InputFile& file, const std::vector<PlacedEntry>& tensors,
                      std::int64_t start) {
+  for (const PlacedEntry& tensor : tensors) {
+    const std::string fault = find_fault(tensor.entry);
+    if (!fault.empty()) file.damaged("tensor ", quote(tensor.entry.name), " ", fault);
+  }
   // An empty tensor comes before another at the same offset.
   const auto place = [](const PlacedEntry& tensor) {
     return 2 * static_cast<std::uint64_t>(tensor.offset) + (tensor.entry.nbytes > 0 ? 1 : 0);
@@ -27,8 +31,6 @@ void check_placement(const InputFile& file, const std::vector<PlacedEntry>& tens
   std::int64_t end = 0;
   for (const std::size_t position : sorted_positions(tensors, place)) {
     const auto& [entry, offset] = tensors[position];
-    const std::string fault = find_fault(entry);
-    if (!fault.empty()) file.damaged("tensor ", quote(entry.name), " ", fault);
     if (offset != end) {
       file.damaged("tensor ", quote(entry.name), " starts at ", offset, " instead of ", end,
                    offset < end ? ", overlapping another" : ", leaving a gap");
@@ -41,9 +43,7 @@ void check_placement(const InputFile& file, const std::vector<PlacedEntry>& tens
   }
 }
 
-void sort_by_name(std::vector<PlacedEntry>& tensors) {
-  sort_by(tensors, [](const PlacedEntry& tensor) -> std::string_view { return tensor.entry.name; });
-}
+std::string_view name_of(const PlacedEntry& tensor) { return tensor.entry.name; }
 
 /// The tensors come in order of name, with offsets from the start of the file.
 Header read_header(const InputFile& file, std::string_view expected) {
@@ -57,14 +57,13 @@ Header read_header(const InputFile& file, std::string_view expected) {
   Header header = parse_header(file, file.text(kLengthBytes, start - kLengthBytes));
   std::vector<PlacedEntry>& tensors = header.tensors;
   check_placement(file, tensors, start);
-  sort_by_name(tensors);
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    const std::string& name = tensors[i].entry.name;
-    if (i > 0 && name == tensors[i - 1].entry.name) {
-      file.damaged("it lists ", quote(name), " twice");
-    }
-    tensors[i].offset += start;
+  std::vector<std::size_t> order = sorted_positions(tensors, name_of);
+  for (std::size_t i = 1; i < order.size(); ++i) {
+    const std::string_view name = name_of(tensors[order[i]]);
+    if (name == name_of(tensors[order[i - 1]])) file.damaged("it lists ", quote(name), " twice");
   }
+  for (PlacedEntry& tensor : tensors) tensor.offset += start;
+  reorder(tensors, std::move(order));
   return header;
 }
 
@@ -164,7 +163,7 @@ struct SafetensorsFile::State {
     contents = {};  // makes room for the sort
     // Other loaders see what the index leaves out, so it is kept, unless a listed one has its name.
     std::move(unlisted.begin(), unlisted.end(), std::back_inserter(tensors));
-    detail::sort_by_name(tensors);
+    detail::sort_by(tensors, detail::name_of);
     const auto same = [](const auto& a, const auto& b) { return a.entry.name == b.entry.name; };
     tensors.erase(std::unique(tensors.begin(), tensors.end(), same), tensors.end());
     adopt(tensors);

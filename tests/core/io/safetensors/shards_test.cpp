@@ -1,9 +1,13 @@
 // Indexes of safetensors shards.
 
+#include <fcntl.h>
 #include <plait/io/safetensors.h>
 #include <plait/plait.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <future>
 #include <thread>
 
 #include "tests/core/io/scratch_files.h"
@@ -188,19 +192,21 @@ TEST_F(Shards, ALoadDuringAReplacementGivesAllTheOldOrAllTheNew) {
   } while (!is_done);
 }
 
-TEST_F(Shards, OfTwoWritersAtOnceOneWinsEveryShard) {
-  constexpr std::size_t kShards = 40;
-  for (int round = 0; round < 10; ++round) {
-    if (round % 2 == 0) fs::remove(path("index"));
-    SafetensorsWriter first = writer_of(kShards, 1);
-    SafetensorsWriter second = writer_of(kShards, 2);
-    std::thread other([&] { first.commit(); });
-    second.commit();
-    other.join();
-    const Floats loaded = values();
-    ASSERT_EQ(loaded, Floats(kShards, loaded[0]));
-    ASSERT_EQ(listing().size(), kShards + 1);
-  }
+TEST_F(Shards, WritersToOneFolderTakeTurns) {
+  SafetensorsWriter writers[] = {writer_of(20, 1), writer_of(20, 2)};
+  // A third writer has the lock, and is then killed, which leaves the file.
+  const int lock = open(write(".plait-lock", "").c_str(), O_RDWR | O_CLOEXEC);
+  ASSERT_EQ(flock(lock, LOCK_EX), 0);
+  std::future<void> first = std::async(std::launch::async, [&] { writers[0].commit(); });
+  std::future<void> second = std::async(std::launch::async, [&] { writers[1].commit(); });
+  first.wait_for(std::chrono::milliseconds(200));  // the chance to go wrong
+  EXPECT_FALSE(fs::exists(path("0")));
+  close(lock);
+  first.get();
+  second.get();
+  const Floats loaded = values();
+  EXPECT_EQ(loaded, Floats(20, loaded[0]));
+  EXPECT_EQ(listing().size(), 21U);
 }
 
 TEST_F(Shards, AnIndexThatAppearsAfterAWriterHasBegunIsReplacedAsAWhole) {
@@ -210,12 +216,6 @@ TEST_F(Shards, AnIndexThatAppearsAfterAWriterHasBegunIsReplacedAsAWhole) {
   fs::create_directory(path("1"));
   EXPECT_ERROR(Io, "/1\" cannot be written", late.commit());
   EXPECT_EQ(values(), (Floats{2, 2, 2}));
-}
-
-TEST_F(Shards, TheLockOfAKilledWriterHoldsNobodyUp) {
-  write(".plait-lock", "");
-  writer_of(1, 1).commit();
-  EXPECT_EQ(listing(), (Names{"0", "index"}));
 }
 
 }  // namespace
