@@ -89,7 +89,8 @@ bool JsonReader::next(char closing) {
 std::uint32_t JsonReader::code_unit() {
   const std::string_view hex = json_.substr(at_, 4);
   std::uint32_t unit = 0;
-  if (std::from_chars(hex.begin(), hex.end(), unit, 16).ptr - hex.begin() != 4) refuse();
+  if (std::from_chars(hex.data(), hex.data() + hex.size(), unit, 16).ptr - hex.data() != 4)
+    refuse();
   at_ += 4;
   return unit;
 }
