@@ -112,7 +112,9 @@ def test_scales_are_applied_as_in_pytorch(
     save_file({f"fc.{name}": tensor for name, tensor in layer.items()}, tmp_path / "in")
     plait("convert", tmp_path / "in", tmp_path / "out", "--dtype", dtype)
     spread = scale.repeat_interleave(block[0], 0).repeat_interleave(block[1], 1)[:300, :200]
-    assert_same(load_file(tmp_path / "out"), converted({"fc.weight": codes.float() * spread}, dtype))
+    assert_same(
+        load_file(tmp_path / "out"), converted({"fc.weight": codes.float() * spread}, dtype)
+    )
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

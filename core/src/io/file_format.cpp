@@ -2,6 +2,7 @@
 
 #include <plait/io/file_format.h>
 
+#include <algorithm>
 #include <string_view>
 
 #include "core/src/io/input_file.h"
