@@ -24,13 +24,11 @@ include(GNUInstallDirs)
 
 find_package(Threads REQUIRED)
 find_package(hwy 1.0.3 CONFIG QUIET)
-find_package(nlohmann_json 3.10 CONFIG QUIET)
-if(NOT hwy_FOUND OR NOT nlohmann_json_FOUND)
-  message(FATAL_ERROR "plait needs Highway 1.0.3+ (found: ${hwy_FOUND}) and nlohmann-json 3.10+ "
-    "(found: ${nlohmann_json_FOUND}). Install them with one of:\n"
-    "  apt install libhwy-dev nlohmann-json3-dev\n"
-    "  dnf install highway-devel json-devel\n"
-    "  conda install -c conda-forge libhwy nlohmann_json")
+if(NOT hwy_FOUND)
+  message(FATAL_ERROR "plait needs Highway 1.0.3 or later. Install it with one of:\n"
+    "  apt install libhwy-dev\n"
+    "  dnf install highway-devel\n"
+    "  conda install -c conda-forge libhwy")
 endif()
 
 # A source belongs to the target of its folder, so adding one touches no list.
@@ -63,7 +61,6 @@ foreach(target plait_host plait)
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endforeach()
-target_link_libraries(plait_host PRIVATE nlohmann_json::nlohmann_json)
 target_precompile_headers(plait_host PRIVATE <plait/tensor.h> <algorithm> <cmath> <mutex> <vector>)
 target_compile_options(plait_host PRIVATE
   # Results must not depend on a parent project's -ffast-math, or on whether the machine has FMA.

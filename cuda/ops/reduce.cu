@@ -17,10 +17,12 @@ __global__ void __launch_bounds__(kMostRowThreads)
 }
 
 constexpr int kSlices = 8;
+constexpr int kColumnThreads = kSlices * kWarpLanes;
 
 /// For rows that lie side by side: a block for a warp's width of them, so that each load of a warp
-/// is of neighbours. Its warps share the terms out.
-__global__ void __launch_bounds__(kSlices* kWarpLanes)
+/// is of neighbours. Its warps share the terms out. Left to aim at eight resident blocks, ptxas
+/// spills.
+__global__ void __launch_bounds__(kColumnThreads, 4)
     sum_columns_kernel(const __grid_constant__ ReducePlan plan) {
   __shared__ double parts[kSlices][kWarpLanes];
   const unsigned lane = threadIdx.x % kWarpLanes;
@@ -74,7 +76,7 @@ cudaError_t launch_plan(const ReducePlan& plan, cudaStream_t stream) {
         return by_rows(sum_rows_kernel);
       }
       return launch(sum_columns_kernel, blocks_for(ceil_div(rows.numel, kWarpLanes)),
-                    kSlices * kWarpLanes, stream, plan);
+                    kColumnThreads, stream, plan);
     case Reduction::Argmax:
       return by_rows(argmax_kernel);
   }

@@ -11,7 +11,7 @@
 namespace plait::test {
 namespace {
 
-using detail::gpu::groups_of;
+using detail::ceil_div;
 using detail::gpu::launch;
 
 constexpr int kThreads = 256;
@@ -49,7 +49,7 @@ void keep_busy(const Stream& stream) { check(launch(busy_kernel, 1, 1, stream.ha
 
 void write_sequence(const Tensor& out, std::uint32_t first, std::uint32_t step,
                     const Stream& stream) {
-  check(launch(sequence_kernel, groups_of(kThreads, out.numel()), kThreads, stream.handle(),
+  check(launch(sequence_kernel, ceil_div(out.numel(), kThreads), kThreads, stream.handle(),
                cu::mutable_accessor<std::uint32_t, 1>(out, stream), first, step));
 }
 
@@ -57,7 +57,7 @@ std::int64_t count_wrong_casts(const Tensor& converted, const Tensor& source) {
   const Tensor wrong = zeros({}, {.dtype = kInt32, .device = source.device()});
   dispatch_floating(converted.scalar_type(), [&]<class T>() {
     if constexpr (SmallFloatElement<T>) {
-      check(launch(compare_kernel<T>, groups_of(kThreads, source.numel()), kThreads, nullptr,
+      check(launch(compare_kernel<T>, ceil_div(source.numel(), kThreads), kThreads, nullptr,
                    cu::mutable_accessor<std::int32_t, 0>(wrong), cu::accessor<T, 1>(converted),
                    cu::accessor<float, 1>(source)));
     } else {

@@ -66,6 +66,7 @@ def every_dtype() -> dict[str, torch.Tensor]:
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn"])
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.models
 def test_real_model_converts_as_in_pytorch(model: str, dtype: str, tmp_path: Path) -> None:
     source = hf_hub_download(model, "model.safetensors")
     out = tmp_path / "out.safetensors"
@@ -77,6 +78,7 @@ def test_real_model_converts_as_in_pytorch(model: str, dtype: str, tmp_path: Pat
 
 @pytest.mark.parametrize("scaling", ["tensor", "channel"])
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.models
 def test_real_model_is_scaled_as_in_pytorch(model: str, scaling: str, tmp_path: Path) -> None:
     source = hf_hub_download(model, "model.safetensors")
     out = tmp_path / "out.safetensors"

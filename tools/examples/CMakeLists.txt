@@ -1,4 +1,5 @@
 find_package(CLI11 2.1 CONFIG REQUIRED)
+find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 
 # The models see only plait's public headers. They name no library, so that the tests can link them
 # to a simulated GPU too.

@@ -5,13 +5,13 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
+#include <plait/io/file_format.h>
 #include <plait/io/npy.h>
 #include <plait/io/safetensors.h>
 #include <plait/message.h>
 
 #include <algorithm>
 
-#include "core/src/io/other_endings.h"
 #include "tools/python/binding.h"
 
 namespace plait::python {
@@ -62,22 +62,21 @@ void save_one(const Context& context, Like<Tensor> array, const Path& path) {
 /// open the file.
 void save(const Context& context, Like<Saveable> saved, const Path& path,
           std::optional<Like<NamedText>> metadata) {
-  std::string suffix = path.extension().string();
-  for (char& c : suffix) c = static_cast<char>(Py_TOLOWER(c));
-  const bool is_other = std::ranges::count(detail::kOtherEndings, suffix) > 0;
+  const std::string suffix = path.extension().string();
+  const std::optional<io::FileFormat> promised = io::format_from_name(path);
   if (nb::hasattr(saved.object, "items")) {
-    if (suffix == ".npy" || is_other) {
+    if (promised && promised != io::FileFormat::Safetensors) {
       fail(ErrorCode::InvalidArgument, "save", "a dict is written as one safetensors file, not as ",
            suffix, "; name it .safetensors");
     }
     return save_many(context, {saved.object}, path, metadata);
   }
-  if (suffix == ".safetensors" || (metadata && nb::bool_(metadata->object))) {
+  if (promised == io::FileFormat::Safetensors || (metadata && nb::bool_(metadata->object))) {
     fail(ErrorCode::InvalidArgument, "save",
          "one tensor is written as .npy, which has no names or metadata; for safetensors pass "
          "{\"name\": tensor}");
   }
-  if (is_other) {
+  if (promised && promised != io::FileFormat::Npy) {
     fail(ErrorCode::InvalidArgument, "save", "one tensor is written as .npy, not as ", suffix,
          "; name it .npy");
   }

@@ -7,11 +7,13 @@
 
 #include "core/src/io/input_file.h"
 #include "core/src/io/npy/header.h"
-#include "core/src/io/other_endings.h"
 #include "core/src/io/safetensors/format.h"
 
 namespace plait::detail {
 namespace {
+
+constexpr std::string_view kOtherEndings[] = {".bin", ".ckpt", ".gguf", ".h5", ".json",
+                                              ".npz", ".onnx", ".pkl",  ".pt", ".pth"};
 
 using namespace std::string_view_literals;
 

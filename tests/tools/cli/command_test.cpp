@@ -94,6 +94,7 @@ plan for a copy into a contiguous f16[8, 224, 224, 3]:
 interleave: 3 channels, from planes to packed groups
 converting float32 to float16 in the same pass
 loops [8, 50176, 3] with source strides [150528, 1, 50176] and destination strides [150528, 3, 1]
+cpu engine: tiled
 )");
 }
 

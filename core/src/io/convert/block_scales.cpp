@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "core/src/base/message.h"
+#include "core/src/base/rounding.h"
 
 namespace plait::detail::conversion {
 namespace {
@@ -45,11 +46,11 @@ Dims infer_block(const Item& weight, const Item& scales) {
     const std::int64_t size = sizes[axis];
     const std::int64_t count = counts[axis];
     if (count == 1) continue;
-    even[axis] = (size - 1) / count + 1;
+    even[axis] = ceil_div(size, count);
     ragged[axis] = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(even[axis]));
     const bool may_fit = counts.size() == sizes.size() || count == size;
     even_fits &= may_fit && size % count == 0;
-    ragged_fits &= may_fit && (size - 1) / ragged[axis] + 1 == count;
+    ragged_fits &= may_fit && ceil_div(size, ragged[axis]) == count;
     is_usual &= count == size || ragged[axis] == kUsualBlock;
   }
   if (!even_fits && !ragged_fits) refuse(weight, scales, shapes + ", which no blocks fit");
