@@ -12,7 +12,7 @@ namespace {
 
 enum class Engine { Memcpy, Linear, Tiled };
 
-Engine engine_for(const CopyPlan& plan) {
+[[gnu::always_inline]] inline Engine engine_for(const CopyPlan& plan) {
   if (plan.pattern() == AccessPattern::Flat && plan.dtypes[kDst] == plan.dtypes[kSrc] &&
       plan.numel * element_size(plan.dtypes[kDst]) < cpu::kTrafficPerThread) {
     return Engine::Memcpy;

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "core/src/tensor/extents.h"
 #include "core/src/tensor/tensor_access.h"
@@ -71,23 +72,27 @@ struct LoopPlan {
   /// The tensors broadcast to `sizes`. One that is undefined has null data and no strides.
   [[gnu::always_inline]] LoopPlan(const Dims& sizes, const Tensor* const (&tensors)[N],
                                   LoopOptions options = {}) {
+    const std::span all(sizes.data(), sizes.size());
+    Broadcast operands[N];
     for (int i = 0; i < N; ++i) {
-      if (!tensors[i]->defined()) continue;
-      data[i] = TensorAccess::data(*tensors[i]);
-      dtypes[i] = tensors[i]->scalar_type();
+      const Tensor& tensor = *tensors[i];
+      if (!tensor.defined()) continue;
+      data[i] = TensorAccess::data(tensor);
+      dtypes[i] = tensor.scalar_type();
+      // The strides of a tensor whose rows are empty may be anything.
+      if (options.skipped_axis < kMaxRank && tensor.numel() == 0) continue;
+      const Dims& own = TensorAccess::sizes(tensor);
+      operands[i] = {own.data(), TensorAccess::strides(tensor).data(), all.size() - own.size()};
     }
-    for (std::size_t d = 0; d < sizes.size(); ++d) {
-      if (sizes[d] == 0 && d != options.skipped_axis) numel = 0;
+    for (std::size_t d = 0; d < all.size(); ++d) {
+      if (all[d] != 0 || d == options.skipped_axis) continue;
+      numel = 0;
+      return;
     }
-    if (numel == 0) return;
-    for (std::size_t d = 0; d < sizes.size(); ++d) {
+    for (std::size_t d = 0; d < all.size(); ++d) {
       if (d == options.skipped_axis) continue;
-      LoopAxis<N> axis = {sizes[d], {}};
-      for (int i = 0; i < N; ++i) {
-        // The strides of a tensor whose rows are empty may be anything.
-        if (options.skipped_axis < kMaxRank && tensors[i]->numel() == 0) continue;
-        axis.strides[i] = stride_of(*tensors[i], sizes.size() - d);
-      }
+      LoopAxis<N> axis = {all[d], {}};
+      for (int i = 0; i < N; ++i) axis.strides[i] = operands[i].stride(d);
       insert(axis, options.lead);
     }
     finish();
@@ -101,10 +106,11 @@ struct LoopPlan {
         axis.strides[i] = -axis.strides[i];
       }
     }
+    numel *= axis.size;
+    if (rank > 0 && merge_axes(axes[rank - 1], axis)) return;  // most do, which saves sorting them
     int at = rank++;
     for (; at > 0 && axes[at - 1].strides[lead] < axis.strides[lead]; --at) axes[at] = axes[at - 1];
     axes[at] = axis;
-    numel *= axis.size;
   }
 
   void finish() {
@@ -162,12 +168,16 @@ struct LoopPlan {
   }
 
  private:
-  /// Along the `from_end`th axis, counting the last as 1; 0 where the tensor is broadcast.
-  static std::int64_t stride_of(const Tensor& tensor, std::size_t from_end) {
-    const Dims& own = TensorAccess::sizes(tensor);
-    if (from_end > own.size() || own[own.size() - from_end] == 1) return 0;
-    return TensorAccess::strides(tensor)[own.size() - from_end];
-  }
+  /// A tensor's strides along the axes that it is broadcast to.
+  struct Broadcast {
+    const std::int64_t* sizes = nullptr;
+    const std::int64_t* strides = nullptr;
+    std::size_t added = kMaxRank;  // axes in front of its own
+
+    std::int64_t stride(std::size_t d) const {
+      return d < added || sizes[d - added] == 1 ? 0 : strides[d - added];
+    }
+  };
 };
 
 }  // namespace plait::detail

@@ -35,7 +35,8 @@ std::size_t HostBlockCache::offset_of_links(std::size_t size) {
 }
 
 void* HostBlockCache::allocate(std::size_t bytes, std::size_t alignment, const Stream& /*stream*/) {
-  if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
+  // Without the popcnt instruction, std::has_single_bit is a call that shows in a small tensor.
+  if (alignment - 1 >= kMaxAlignment || (alignment & (alignment - 1)) != 0) {
     fail(ErrorCode::InvalidArgument, "allocate", "the alignment must be a power of two up to ",
          kMaxAlignment, ", not ", alignment);
   }
@@ -43,8 +44,8 @@ void* HostBlockCache::allocate(std::size_t bytes, std::size_t alignment, const S
   if (bytes > kLargestBlock) ledger_.throw_out_of_memory(memory_, bytes);
   const int size_class = size_class_of(bytes, alignment);
   const std::size_t size = size_of_class(size_class);
-  Idle* const newest = idle_[size_class].newest;
-  void* block = newest != nullptr ? take(size_class, newest) : reserve(size, bytes);
+  IdleList& list = idle_[size_class];
+  void* block = list.newest != nullptr ? take(list, list.newest, size) : reserve(size, bytes);
   ledger_.allocated(size);
   poison(block, size);
   unpoison(block, bytes);
@@ -91,11 +92,9 @@ void* HostBlockCache::reserve(std::size_t size, std::size_t requested) {
   return block;
 }
 
-void* HostBlockCache::take(int size_class, Idle* idle) noexcept {
-  IdleList& list = idle_[size_class];
+void* HostBlockCache::take(IdleList& list, Idle* idle, std::size_t size) noexcept {
   (idle->newer != nullptr ? idle->newer->older : list.newest) = idle->older;
   (idle->older != nullptr ? idle->older->newer : list.oldest) = idle->newer;
-  const std::size_t size = size_of_class(size_class);
   void* block = reinterpret_cast<std::byte*>(idle) - offset_of_links(size);
   unpoison(block, size);
   return block;
@@ -109,9 +108,9 @@ void HostBlockCache::evict_while(Predicate needed) noexcept {
   while (needed()) {
     const auto list = std::ranges::min_element(idle_, {}, idle_since);
     if (list->oldest == nullptr) return;
-    const auto size_class = static_cast<int>(list - idle_.begin());
-    release(take(size_class, list->oldest), size_of_class(size_class));
-    ledger_.released(size_of_class(size_class));
+    const std::size_t size = size_of_class(static_cast<int>(list - idle_.begin()));
+    release(take(*list, list->oldest, size), size);
+    ledger_.released(size);
   }
 }
 

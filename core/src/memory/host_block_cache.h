@@ -56,7 +56,7 @@ class HostBlockCache : public LedgerAllocator {
   static std::size_t offset_of_links(std::size_t size);
   void shrink_to_limits() noexcept final;
   void* reserve(std::size_t size, std::size_t requested);
-  void* take(int size_class, Idle* idle) noexcept;
+  static void* take(IdleList& list, Idle* idle, std::size_t size) noexcept;
   /// Releases idle blocks, oldest first, while `needed()`.
   template <class Predicate>
   void evict_while(Predicate needed) noexcept;

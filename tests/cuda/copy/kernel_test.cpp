@@ -132,8 +132,8 @@ TEST_F(CudaKernels, PlansTooLargeForOneLaunchAreCutUp) {
   try_random_views(100, kGpu, kGpu);
   EXPECT_EQ(permute({kUInt8, kUInt8}, {1024, 3}, {1, 0}), "");
   EXPECT_EQ(permute({kFloat32, kFloat32}, {32, 64}, {1, 0}), "");
-  const Tensor x = arange(1000, on_gpu()).view({20, 50});
-  nn::add(x, x, arange(50, on_gpu()));
+  const Tensor x = arange(1000, on_gpu(kFloat32)).view({20, 50});
+  nn::add(x, x, arange(50, on_gpu(kFloat32)));
   const std::vector<int> sums = x.to_vector<int>();
   for (int i = 0; i < 1000; ++i) ASSERT_EQ(sums[i], i + i % 50);
 }
