@@ -20,5 +20,6 @@ void plait::detail::CpuBackend::run(const EmbeddingPlan& plan, const Launch& lau
       }
     }
   };
-  cpu::for_each_row(launch.context, plan.rows.numel, plan.length, kPiece, look_up);
+  cpu::for_each_row(launch.context, plan.rows.numel, plan.length, std::min(plan.length, kPiece),
+                    look_up);
 }

@@ -1,7 +1,6 @@
 #include "cpu/nn/kernels.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "cpu/simd/targets.h"
 
@@ -24,30 +23,34 @@ void scale(float* out, const float* x, std::int64_t count, float factor) {
   transform(out, count, one, x);
 }
 
-/// `Σ term(x)`, in as many sums side by side as let the compiler keep the adders busy.
-template <class Term>
-HWY_INLINE double sum_of(const float* x, std::int64_t count, const Term& term) {
-  constexpr std::int64_t kSums = 16;
-  double sums[kSums] = {};
-  std::int64_t i = 0;
-  for (; i + kSums <= count; i += kSums) {
-#pragma GCC unroll 1
-    for (std::int64_t k = 0; k < kSums; ++k) sums[k] += term(x[i + k]);
+Moments moments(const float* x, std::int64_t count, float shift) {
+  constexpr std::int64_t kRun = 128 * kLanes;  // bounds the rounding error of a float32 sum
+  Moments total;
+  for (std::int64_t i = 0; i < count;) {
+    Vector sum = constant(0);
+    Vector squares = sum;
+    const auto add = [&](Vector first, Vector second) HWY_ATTR {
+      first = first - constant(shift);
+      second = second - constant(shift);
+      sum = sum + (first + second);
+      squares = squares + mul_add(first, first, second * second);
+    };
+    const std::int64_t end = std::min(i + kRun, count);
+    for (; i + 2 * kLanes <= end; i += 2 * kLanes) add(read(x + i), read(x + i + kLanes));
+    for (; i < end; i += kLanes)
+      add(read_last(x + i, std::min(end - i, kLanes), shift), constant(shift));
+    total.sum += hn::GetLane(hn::SumOfLanes(Lanes(), sum));
+    total.squares += hn::GetLane(hn::SumOfLanes(Lanes(), squares));
   }
-  for (std::int64_t k = 0; i + k < count; ++k) sums[k] += term(x[i + k]);
-  return std::reduce(sums, sums + kSums);
-}
-
-double sum_distances(const float* x, std::int64_t count, double shift) {
-  return sum_of(x, count, [shift](double v) HWY_ATTR { return v - shift; });
-}
-
-double sum_squares(const float* x, std::int64_t count, double shift) {
-  return sum_of(x, count, [shift](double v) HWY_ATTR { return (v - shift) * (v - shift); });
+  return total;
 }
 
 void standardize(float* out, const float* x, std::int64_t count, double shift, double factor) {
-  for (std::int64_t i = 0; i < count; ++i) out[i] = static_cast<float>((x[i] - shift) * factor);
+  const auto high = static_cast<float>(shift);
+  const auto one =
+      [high, low = static_cast<float>(shift - high), times = static_cast<float>(factor)](Vector v)
+          HWY_ATTR { return (v - constant(high) - constant(low)) * constant(times); };
+  transform(out, count, one, x);
 }
 
 void exponentiate(float* out, const float* x, std::int64_t count, float shift) {
@@ -100,7 +103,7 @@ void multiply_visible(float* out, const float* panel, std::int64_t depth, const 
 }
 
 const RowKernels* rows() {
-  static constexpr RowKernels kKernels = {scale,       exponentiate, sum_distances,   sum_squares,
+  static constexpr RowKernels kKernels = {scale,       exponentiate, moments,
                                           standardize, weigh_panel,  multiply_visible};
   return &kKernels;
 }

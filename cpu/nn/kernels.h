@@ -9,18 +9,21 @@
 
 namespace plait::cpu {
 
+/// Of the distances of some values from a point.
+struct Moments {
+  double sum = 0;
+  double squares = 0;
+};
+
 struct RowKernels {
   /// `x * factor`
   void (*scale)(float* out, const float* x, std::int64_t count, float factor);
   /// `exp(x - shift)`, where no `x` is above `shift`.
   void (*exponentiate)(float* out, const float* x, std::int64_t count, float shift);
 
-  // These three work in float64, where no square of a float32 overflows or vanishes.
-  /// `Σ (x - shift)`
-  double (*sum_distances)(const float* x, std::int64_t count, double shift);
-  /// `Σ (x - shift)²`
-  double (*sum_squares)(const float* x, std::int64_t count, double shift);
-  /// `(x - shift) * factor`
+  Moments (*moments)(const float* x, std::int64_t count, float shift);
+  /// `(x - shift) * factor`. It subtracts in two parts, and so keeps a small spread round a large
+  /// mean.
   void (*standardize)(float* out, const float* x, std::int64_t count, double shift, double factor);
 
   /// One step of a running softmax, for the rows of a panel. Turns `scores` into weights relative

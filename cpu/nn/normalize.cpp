@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <limits>
 
@@ -19,6 +20,24 @@ using detail::NormalizePlan;
 // A row up to this long, which covers the largest vocabularies, is converted once. A longer one is
 // read again, in pieces, by each pass.
 constexpr std::int64_t kLongestPiece = 256 << 10;
+// Between these, no square has overflowed in float32, and those that vanished do not matter.
+constexpr double kLeastNarrowSquares = 1e-20;
+constexpr double kMostNarrowSquares = 1e30;
+
+// As the kernels, but in float64, where no square of a float32 does either.
+
+Moments wide_moments(const float* x, std::int64_t count, float shift) {
+  Moments total;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double distance = double{x[i]} - shift;
+    total = {total.sum + distance, total.squares + distance * distance};
+  }
+  return total;
+}
+
+void wide_standardize(float* out, const float* x, std::int64_t count, double shift, double factor) {
+  for (std::int64_t i = 0; i < count; ++i) out[i] = static_cast<float>((x[i] - shift) * factor);
+}
 
 /// One thread's part of the work.
 class Normalizer {
@@ -36,16 +55,17 @@ class Normalizer {
 
   void run(const Row& out, const Row& row) const {
     const Row x = held(row, floats_);
-    const auto count = static_cast<double>(plan_.length);
     switch (plan_.op) {
-      case Normalization::LayerNorm: {
-        const double mean = mean_of(x);
-        return standardize(out, x, mean, std::sqrt(squares_of(x, mean) / count + plan_.eps));
+      case Normalization::LayerNorm:
+      case Normalization::RmsNorm: {
+        const Spread spread = spread_of(x, plan_.op == Normalization::LayerNorm);
+        const double variance = spread.squares / static_cast<double>(plan_.length);
+        return standardize(out, x, spread, std::sqrt(variance + plan_.eps));
       }
-      case Normalization::RmsNorm:
-        return standardize(out, x, 0, std::sqrt(squares_of(x, 0) / count + plan_.eps));
-      case Normalization::L2Normalize:
-        return standardize(out, x, 0, std::max(std::sqrt(squares_of(x, 0)), plan_.eps));
+      case Normalization::L2Normalize: {
+        const Spread spread = spread_of(x, false);
+        return standardize(out, x, spread, std::max(std::sqrt(spread.squares), plan_.eps));
+      }
       case Normalization::Softmax:
         return softmax(out, x);
     }
@@ -79,26 +99,41 @@ class Normalizer {
     return total;
   }
 
-  /// Measured from the first value, so that equal values give it exactly.
-  double mean_of(const Row& x) const {
+  struct Spread {
+    double mean;
+    double squares;  // of the distances from it
+    bool is_wide;    // whether float32 cannot be trusted with them
+  };
+
+  /// Round the mean if it is `centred`, and else round 0. The distances are taken from a guess at
+  /// the mean, and their sum corrects that: equal values give it exactly.
+  Spread spread_of(const Row& x, bool centred) const {
+    const auto count = static_cast<double>(plan_.length);
+    const auto measure = [&](float guess, auto moments, bool is_wide) {
+      Moments all;
+      for_each_piece([&](std::int64_t first, std::int64_t length) {
+        const Moments part = moments(floats_of(x.from(first), length, floats_), length, guess);
+        all = {all.sum + part.sum, all.squares + part.squares};
+      });
+      const double correction = centred ? all.sum / count : 0;
+      const double squares = centred ? all.squares - correction * all.sum : all.squares;
+      const bool all_equal = all.squares == 0 && double{guess} * guess > kLeastNarrowSquares;
+      const bool holds = all_equal || (squares > std::max(kLeastNarrowSquares, all.squares / 2) &&
+                                       squares < kMostNarrowSquares);
+      return Spread{guess + correction, squares, is_wide || !holds};
+    };
+    const double guess = centred ? total_of(x, reduce_kernels().sum) / count : 0;
+    const Spread narrow = measure(static_cast<float>(guess), kernels_.moments, false);
+    if (!narrow.is_wide) return narrow;
     float buffer = 0;
-    const double origin = *floats_of(x, 1, &buffer);
-    const double distance = total_of(x, [&](const float* values, std::int64_t count) {
-      return kernels_.sum_distances(values, count, origin);
-    });
-    return origin + distance / static_cast<double>(plan_.length);
+    return measure(centred ? *floats_of(x, 1, &buffer) : 0, wide_moments, true);
   }
 
-  double squares_of(const Row& x, double mean) const {
-    return total_of(x, [&](const float* values, std::int64_t count) {
-      return kernels_.sum_squares(values, count, mean);
-    });
-  }
-
-  void standardize(const Row& out, const Row& x, double mean, double norm) const {
+  void standardize(const Row& out, const Row& x, const Spread& spread, double norm) const {
+    const auto kernel = spread.is_wide || norm < FLT_MIN ? wide_standardize : kernels_.standardize;
     for_each_piece([&](std::int64_t first, std::int64_t count) {
       float* const result = place_for(out.from(first), floats_);
-      kernels_.standardize(result, floats_of(x.from(first), count, floats_), count, mean, 1 / norm);
+      kernel(result, floats_of(x.from(first), count, floats_), count, spread.mean, 1 / norm);
       const auto apply = [&](ElementwiseOp op, const Row& row) {
         if (row.data == nullptr) return;
         const float* values = floats_of(row.from(first), count, floats_ + piece_);

@@ -37,26 +37,27 @@ void rotate(const RopePlan& plan, std::int64_t first, std::int64_t begin, std::i
     a = a * cosines[pair] - b * sines[pair];
     b = b * cosines[pair] + old_a * sines[pair];
   };
-  // Where the two halves of `values` lie in a row.
-  const std::int64_t low = plan.interleaved ? 2 * first : first;
-  const std::int64_t high = low + (plan.interleaved ? count : plan.pairs);
+  // `values` is one run of a row, or one from each of its halves.
+  const std::int64_t start = plan.interleaved ? 2 * first : first;
+  const std::int64_t run = plan.interleaved || count == plan.pairs ? 2 * count : count;
+  const auto for_each_run = [&](const Row& row, const auto& move) {
+    move(row.from(start), values);
+    if (run == count) move(row.from(start + plan.pairs), values + count);
+  };
   std::optional<std::int64_t> found_for;
   for (std::int64_t i = begin; i < end; ++i) {
     const std::int64_t position = plan.rows.row(2, i).integer();
     if (found_for != position) {
       find_angles(plan, found_for.emplace(position), first, count, cosines, sines);
     }
-    const Row x = plan.rows.row(1, i);
-    read_floats(values, x.from(low), count);
-    read_floats(values + count, x.from(high), count);
+    for_each_run(plan.rows.row(1, i), [&](const Row& x, float* to) { read_floats(to, x, run); });
     if (plan.interleaved) {
       for (std::int64_t k = 0; k < count; ++k) rotate_pair(k, values[2 * k], values[2 * k + 1]);
     } else {
       for (std::int64_t k = 0; k < count; ++k) rotate_pair(k, values[k], values[count + k]);
     }
-    const Row out = plan.rows.row(0, i);
-    write_floats(out.from(low), values, count);
-    write_floats(out.from(high), values + count, count);
+    for_each_run(plan.rows.row(0, i),
+                 [&](const Row& out, float* from) { write_floats(out, from, run); });
   }
 }
 
@@ -65,7 +66,8 @@ void rotate(const RopePlan& plan, std::int64_t first, std::int64_t begin, std::i
 
 template <>
 void plait::detail::CpuBackend::run(const RopePlan& plan, const Launch& launch) {
-  cpu::for_each_row(launch.context, plan.rows.numel, 2 * plan.pairs, 4 * cpu::kPiece,
+  cpu::for_each_row(launch.context, plan.rows.numel, 2 * plan.pairs,
+                    4 * std::min(plan.pairs, cpu::kPiece),
                     [&](float* floats, std::int64_t begin, std::int64_t end) {
                       for (std::int64_t first = 0; first < plan.pairs; first += cpu::kPiece) {
                         cpu::rotate(plan, first, begin, end, floats);

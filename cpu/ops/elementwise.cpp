@@ -82,8 +82,17 @@ int crosswise_operands(const Loop& loop) {
   return count;
 }
 
+/// Two inputs that both lie across the output are combined as they lie, and transposed once.
+Loop with_fewest_transposes(const Loop& loop) {
+  for (int input = 1; input < kOperands && crosswise_operands(loop) > 1; ++input) {
+    const Loop other = loop.led_by(input);
+    if (other.inner().strides[input] != 0 && crosswise_operands(other) == 1) return other;
+  }
+  return loop;
+}
+
 void run_loop(ElementwiseKernel kernel, const Loop& loop, const Context& context) {
-  const bool transposes = crosswise_operands(loop) > 0;
+  const bool transposes = loop.numel > kBlock / 4 && crosswise_operands(loop) > 0;
   const std::int64_t large =
       std::clamp(loop.numel / kEnoughBlocks, 8 * kBlock, kLargestTransposedBlock);
   const Blocks blocks(loop, transposes ? large : kBlock);
@@ -108,8 +117,6 @@ void run_loop(ElementwiseKernel kernel, const Loop& loop, const Context& context
 
 template <>
 void plait::detail::CpuBackend::run(const ElementwisePlan& plan, const Launch& launch) {
-  // Two inputs that both lie across the output are combined as they lie, and transposed once.
-  const bool follows_input = cpu::crosswise_operands(plan.loop) > 1;
-  cpu::run_loop(cpu::elementwise_kernel(plan.op), follows_input ? plan.loop.led_by(1) : plan.loop,
+  cpu::run_loop(cpu::elementwise_kernel(plan.op), cpu::with_fewest_transposes(plan.loop),
                 launch.context);
 }

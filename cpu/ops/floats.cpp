@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "cpu/copy/conversion.h"
 #include "cpu/copy/engines.h"
+#include "cpu/copy/kernels.h"
 
 namespace plait::cpu {
 namespace {
@@ -15,9 +15,9 @@ void move_adjacent(const Row& row, int side, const float* floats, std::int64_t c
     std::memcpy(side == kDst ? row.data : bytes, side == kDst ? bytes : row.data,
                 count * sizeof(float));
   } else if (side == kDst) {
-    Conversion(kFloat32, row.dtype)(row.data, bytes, count);
+    cast_kernel(kFloat32, row.dtype)(row.data, bytes, count);
   } else {
-    Conversion(row.dtype, kFloat32)(bytes, row.data, count);
+    cast_kernel(row.dtype, kFloat32)(bytes, row.data, count);
   }
 }
 

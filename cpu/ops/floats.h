@@ -1,7 +1,7 @@
 #pragma once
 
-// Between operands of any dtype and strides, and the adjacent floats that the kernels work on. The
-// copy engine does the moving, so what is fast for a copy is fast here. These need the default
+// Between operands of any real dtype and strides, and the adjacent floats that the kernels work on.
+// The copy engine does the moving, so what is fast for a copy is fast here. These need the default
 // floating-point environment.
 
 #include <cstdint>

@@ -48,13 +48,15 @@ class Sum {
             std::min(kEnoughTasks / blocks_.count(),
                      length_ / std::max(leaf_, kLeastTask / blocks_.capacity())),
             1)),
-        work_(Workers::kWorkPerElement * static_cast<double>(plan.rows.numel) * length_) {}
+        work_(Workers::kWorkPerElement * static_cast<double>(plan.rows.numel) * length_),
+        piece_(std::min(std::min(length_, kPiece) * blocks_.capacity(), kPiece)),
+        tile_floats_(piece_ > kPiece / 4 ? kTileFloats : 0) {}
 
   void run(const Context& context) const {
     const std::int64_t tasks = blocks_.count() * segments_;
     const auto depth =
         static_cast<std::int64_t>(std::bit_width<std::uint64_t>(length_ / leaf_)) + 2;
-    const Workers workers(context, work_, tasks, kTileFloats + kPiece + depth * width_,
+    const Workers workers(context, work_, tasks, tile_floats_ + piece_ + depth * width_,
                           segments_ > 1 ? tasks * width_ : 0);
     const std::int64_t grain = ceil_div(tasks, kEnoughTasks);
     workers.for_each(tasks, grain, [&](float* floats, std::int64_t begin, std::int64_t end) {
@@ -68,7 +70,7 @@ class Sum {
             const std::int64_t results = blocks_.locate(i, regions);
             float* const totals = workers.shared() + i * segments_ * width_;
             kernels_.add_column_sums(totals, {totals + width_, width_, segments_ - 1, results});
-            write_floats(regions[0], totals, floats);
+            write_floats(regions[0], totals, tiles(floats));
           }
         });
   }
@@ -94,11 +96,11 @@ class Sum {
     const std::int64_t results = blocks_.locate(task / segments_, regions);
     const std::int64_t segment = ceil_div(length_, segments_);
     const std::int64_t first = task % segments_ * segment;
-    float* const totals = floats + kTileFloats + kPiece;
+    float* const totals = floats + tile_floats_ + piece_;
     sum(totals, regions[1], first, std::min(segment, length_ - first), floats);
     if (fold_ > 1)
       kernels_.add_column_sums(totals, {totals + results, results, fold_ - 1, results});
-    if (segments_ == 1) return write_floats(regions[0], totals, floats);
+    if (segments_ == 1) return write_floats(regions[0], totals, tiles(floats));
     std::copy_n(totals, results, shared + task * width_);
   }
 
@@ -129,8 +131,8 @@ class Sum {
     Region terms = {start, x.dtype, {}};
     terms.walk.add(count, step_);
     for (int d = 0; d < x.walk.rank(); ++d) terms.walk.add(x.walk[d].size, x.walk[d].stride);
-    read_floats(floats + kTileFloats, terms, floats);
-    kernels_.add_row_sums(totals, {floats + kTileFloats, count, results, count});
+    read_floats(floats + tile_floats_, terms, tiles(floats));
+    kernels_.add_row_sums(totals, {floats + tile_floats_, count, results, count});
   }
 
   void add_columns(float* totals, const Region& x, std::byte* start, std::int64_t count,
@@ -157,10 +159,12 @@ class Sum {
       const std::int64_t rows = std::min(most, count - done);
       Region terms = {start + done * step_, x.dtype, x.walk};
       terms.walk.add(rows, step_);
-      read_floats(floats + kTileFloats, terms, floats);
-      add(floats + kTileFloats, results, rows);
+      read_floats(floats + tile_floats_, terms, tiles(floats));
+      add(floats + tile_floats_, results, rows);
     }
   }
+
+  float* tiles(float* floats) const { return tile_floats_ > 0 ? floats : nullptr; }
 
   static constexpr std::int64_t kWidth = sizeof(float);
   static const float* as_floats(const std::byte* data) {
@@ -177,6 +181,8 @@ class Sum {
   std::int64_t leaf_;   // the most terms that are summed without halving
   std::int64_t segments_;
   double work_;
+  std::int64_t piece_;  // floats for terms that are loaded
+  std::int64_t tile_floats_;
 };
 
 std::int64_t index_of_largest(const Row& x, std::int64_t length, float* floats) {
@@ -195,7 +201,7 @@ std::int64_t index_of_largest(const Row& x, std::int64_t length, float* floats) 
 }
 
 void argmax(const ReducePlan& plan, const Context& context) {
-  for_each_row(context, plan.rows.numel, plan.length, kPiece,
+  for_each_row(context, plan.rows.numel, plan.length, std::min(plan.length, kPiece),
                [&](float* floats, std::int64_t begin, std::int64_t end) {
                  for (std::int64_t i = begin; i < end; ++i) {
                    *reinterpret_cast<std::int64_t*>(plan.rows.row(0, i).data) =

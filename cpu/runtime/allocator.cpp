@@ -10,6 +10,7 @@
 #endif
 
 #include "core/src/memory/host_block_cache.h"
+#include "cpu/runtime/scratch.h"
 
 namespace plait {
 namespace {
@@ -34,9 +35,19 @@ void* map_huge(std::size_t bytes) {
 
 class CpuAllocator final : public detail::HostBlockCache {
  public:
-  CpuAllocator() : HostBlockCache("cpu", kDefaultCacheLimit) {}
+  explicit CpuAllocator(CpuAllocator* trimmed_with_it = nullptr)
+      : HostBlockCache("cpu", kDefaultCacheLimit), companion_(trimmed_with_it) {}
+
+  AllocatorStats stats() const override {
+    AllocatorStats all = HostBlockCache::stats();
+    if (companion_ != nullptr) {
+      all.system_allocations += companion_->HostBlockCache::stats().system_allocations;
+    }
+    return all;
+  }
 
   void trim() override {
+    if (companion_ != nullptr) companion_->HostBlockCache::trim();
     HostBlockCache::trim();
 #ifdef __GLIBC__
     malloc_trim(0);  // or the small blocks would only move to malloc's own cache
@@ -45,7 +56,9 @@ class CpuAllocator final : public detail::HostBlockCache {
 
  private:
   void* acquire(std::size_t bytes, std::size_t alignment) override {
-    return bytes >= kHugePage ? map_huge(bytes) : std::aligned_alloc(alignment, bytes);
+    void* block = bytes >= kHugePage ? map_huge(bytes) : std::aligned_alloc(alignment, bytes);
+    if (block == nullptr && companion_ != nullptr) companion_->HostBlockCache::trim();
+    return block;
   }
 
   void release(void* block, std::size_t bytes) noexcept override {
@@ -55,26 +68,42 @@ class CpuAllocator final : public detail::HostBlockCache {
       std::free(block);
     }
   }
+
+  CpuAllocator* companion_;
+};
+
+struct Allocators {
+  CpuAllocator scratch;
+  CpuAllocator tensors{&scratch};
 };
 
 // Never destroyed, so that static tensors can outlive `main`.
-CpuAllocator& allocator() {
-  static CpuAllocator* const instance = [] {
-    const auto unlock = [] { allocator().mutex().unlock(); };
-    auto* created = new CpuAllocator;
-    pthread_atfork([] { allocator().mutex().lock(); }, unlock, unlock);
+Allocators& allocators() {
+  static Allocators* const instance = [] {
+    auto* created = new Allocators;
+    const auto lock = [] {
+      allocators().tensors.mutex().lock();
+      allocators().scratch.mutex().lock();
+    };
+    const auto unlock = [] {
+      allocators().scratch.mutex().unlock();
+      allocators().tensors.mutex().unlock();
+    };
+    pthread_atfork(lock, unlock, unlock);
     return created;
   }();
   return *instance;
 }
-// A child forked while another thread made it would wait for that thread for ever.
-[[maybe_unused]] const CpuAllocator& made_before_any_fork = allocator();
+// A child forked while another thread made them would wait for that thread for ever.
+[[maybe_unused]] const Allocators& made_before_any_fork = allocators();
 
 }  // namespace
 
 std::shared_ptr<CachingAllocator> cpu_allocator() {
   // It owns nothing, so its copies count no references.
-  return {std::shared_ptr<void>(), &allocator()};
+  return {std::shared_ptr<void>(), &allocators().tensors};
 }
+
+Allocator& cpu::scratch_allocator() { return allocators().scratch; }
 
 }  // namespace plait

@@ -29,17 +29,24 @@ void* try_allocate(Allocator& allocator, std::size_t bytes) {
 }  // namespace
 
 Scratch::Scratch(const Context& context, std::int64_t bytes) {
-  if (bytes == 0) return;
   const auto wanted = static_cast<std::size_t>(bytes);
+  if (wanted <= sizeof(small_)) {
+    detail::poison(small_ + wanted, sizeof(small_) - wanted);
+    return;
+  }
   if (context.allocator && context.allocator->device().is_cpu()) {
     allocator_ = context.allocator.get();
     bytes_ = wanted + kCacheLine;  // it may align less than it is asked to
     block_ = try_allocate(*allocator_, bytes_);
   }
   if (block_ == nullptr) {
-    allocator_ = cpu_allocator().get();
+    allocator_ = &scratch_allocator();
     bytes_ = std::bit_ceil(std::max(wanted, kSmallestBlock));
-    block_ = allocator_->allocate(bytes_, detail::kStorageAlignment, {});
+    block_ = try_allocate(*allocator_, bytes_);
+    if (block_ == nullptr) {
+      cpu_allocator()->trim();
+      block_ = allocator_->allocate(bytes_, detail::kStorageAlignment, {});
+    }
     detail::poison(static_cast<std::byte*>(block_) + wanted, bytes_ - wanted);
   }
   data_ = static_cast<std::byte*>(block_);
@@ -47,6 +54,7 @@ Scratch::Scratch(const Context& context, std::int64_t bytes) {
 }
 
 Scratch::~Scratch() {
+  detail::unpoison(small_, sizeof(small_));
   if (block_ != nullptr) allocator_->deallocate(block_, bytes_, detail::kStorageAlignment, {});
 }
 

@@ -7,9 +7,12 @@
 
 namespace plait::cpu {
 
-/// Working memory for one call, aligned to a cache line. It comes from the context's allocator; or
-/// from `cpu_allocator()`, whose cache serves the next call, if that is null, is a GPU's or is
-/// full. Take it before the first write, as it can throw.
+/// Keeps scratch between calls, outside the limits of tensors. `cpu_allocator()` trims it too.
+Allocator& scratch_allocator();
+
+/// Working memory for one call, aligned to a cache line. A little lies in the object itself. More
+/// comes from the context's allocator, or from `scratch_allocator()` if that is null, is a GPU's or
+/// is full. Take it before the first write, as it can throw.
 class Scratch {
  public:
   Scratch(const Context& context, std::int64_t bytes);
@@ -23,7 +26,8 @@ class Scratch {
   Allocator* allocator_ = nullptr;
   std::size_t bytes_ = 0;
   void* block_ = nullptr;
-  std::byte* data_ = nullptr;
+  alignas(64) std::byte small_[16 << 10];
+  std::byte* data_ = small_;
 };
 
 }  // namespace plait::cpu

@@ -110,9 +110,9 @@ class Pool {
 
   void start_workers(int wanted) noexcept {
     if (workers_.load() >= wanted) return;
+    const cpu::CpuSet cpus = cpu::CpuSet::of_process();  // before ours, it takes the loader's lock
     const std::lock_guard lock(mutex_);
     const BlockedSignals blocked;
-    const cpu::CpuSet cpus = cpu::CpuSet::of_process();
     try {
       for (; workers_ < wanted; ++workers_) {
         std::thread worker(&Pool::work, this, workers_.load());

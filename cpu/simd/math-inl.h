@@ -25,7 +25,7 @@ HWY_INLINE Vector constant(float value) { return hn::Set(Lanes(), value); }
 HWY_INLINE Vector read(const float* x) { return hn::LoadU(Lanes(), x); }
 HWY_INLINE void write(float* out, Vector v) { hn::StoreU(v, Lanes(), out); }
 
-/// Fewer than a vector of elements, and then `padding`.
+/// Up to a vector of elements, and then `padding`.
 HWY_INLINE Vector read_last(const float* x, std::int64_t count, float padding) {
   float lanes[kLanes];
   write(lanes, constant(padding));

@@ -39,9 +39,10 @@ std::int64_t target_named(const char* name, std::int64_t targets) {
   std::int64_t targets = usable_targets();
   if (const char* name = std::getenv("PLAIT_MAX_ISA"); name != nullptr && *name != '\0') {
     // A cap may be above what this machine or this build has.
-    const std::int64_t cap = target_named(name, HWY_TARGETS | HWY_AVX3 | HWY_AVX3_DL);
+    if (strcasecmp(name, "avx512") == 0) name = "AVX3";  // as Highway calls it
+    const std::int64_t cap = target_named(name, HWY_TARGETS | HWY_SSSE3 | HWY_AVX3 | HWY_AVX3_DL);
     if (cap == 0) refuse("PLAIT_MAX_ISA", name);
-    targets &= -cap;
+    targets = (targets & -cap) | HWY_STATIC_TARGET;
   }
   std::int64_t none = 0;
   chosen.compare_exchange_strong(none, best_of(targets));

@@ -101,15 +101,17 @@ TEST_F(CpuAllocator, ServesScratchUnlessTheContextHasAnAllocatorWithRoom) {
   const Tensor x = arange(90'000).view({300, 300}).transpose(0, 1);
   const Tensor out = empty({300, 300});
   const auto blocks_taken = [&](const Context& context) {
-    const std::uint64_t before = allocator->stats().allocations;
+    allocator->trim();
+    const std::uint64_t before = allocator->stats().system_allocations;
     out.zero_().copy_(x, context);
     EXPECT_EQ(out.data_ptr<float>()[1], 300);
-    return allocator->stats().allocations - before;
+    return allocator->stats().system_allocations - before;
   };
   const auto roomy = std::make_shared<Arena>(8 * kMiB);
   EXPECT_EQ(blocks_taken({.allocator = roomy}), 0U);
   EXPECT_TRUE(roomy->peak() > 0 && roomy->used() == 0);
   EXPECT_EQ(blocks_taken({.allocator = std::make_shared<Arena>(64)}), 1U);
+  allocator->set_limit(allocator->stats().allocated_bytes);  // which leaves scratch out
   EXPECT_EQ(blocks_taken({}), 1U);
 }
 

@@ -50,6 +50,9 @@ TEST_P(Nn, LayerNormKeepsASmallSpreadRoundALargeMean) {
   const Tensor x = floats({4095, 4097, 4095, 4097});
   nn::layer_norm(x, x, {}, {}, 0);
   EXPECT_TRUE(is_close(x, {{4}, {-1, 1, -1, 1}}));
+  const Tensor neighbours = floats({0x1p23F, 0x1p23F + 1});  // whose mean is no float32
+  nn::layer_norm(neighbours, neighbours, {}, {}, 0);
+  EXPECT_TRUE(is_close(neighbours, {{2}, {-1, 1}}));
 }
 
 TEST_P(Nn, LayerNormOfEqualValuesIsZero) {

@@ -63,7 +63,7 @@ TEST(SimdTargetDeathTest, IsCappedByTheEnvironment) {
     EXPECT_EXIT(chosen_with(targets[i]), ::testing::ExitedWithCode(static_cast<int>(i)), "");
   }
 #ifdef __x86_64__
-  EXPECT_EXIT(chosen_with("avx3"), ::testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(chosen_with("avx512"), ::testing::ExitedWithCode(0), "");
 #endif
   EXPECT_EXIT(chosen_with("fast"), ::testing::ExitedWithCode(99), "");
 }

@@ -7,7 +7,7 @@
 // - Any view will do, with any strides. Operations along the last axis are fastest if its stride
 //   is 1.
 // - Values are float32, float16 or bfloat16, in any mix, and are read in place. Arithmetic is
-//   float32 (float64 for the mean and the norm of a row), and each result is rounded once to the
+//   float32 (float64 where a norm needs it), and each result is rounded once to the
 //   dtype of the output.
 // - The output may be exactly one of the inputs where that is said. Other overlap is refused.
 // - Results do not depend on the number of threads. Their last bits can depend on the device, the

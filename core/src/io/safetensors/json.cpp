@@ -50,7 +50,11 @@ class Parser {
       if (!is_next('{')) return;
       is_index |= !is_metadata;
       reader_.object([&](std::string& key) {
-        if (is_metadata) return void(index.metadata[key] = reader_.text());
+        if (is_metadata) {  // a string has one spelling, however the file escapes it
+          index.metadata[key] =
+              reader_.peek() == '"' ? to_json_string(reader_.string()) : reader_.text();
+          return;
+        }
         if (!is_next('"')) file_.damaged("the shard of ", quote(key), " is not a file name");
         index.weight_map.emplace_back(std::move(key), reader_.string());
       });
