@@ -15,6 +15,9 @@ class Walk {
     std::int64_t stride;
   };
 
+  /// The other axes stay unset: clearing them shows in a small copy.
+  Walk() { axes_[0] = {1, {0}}; }
+
   void clear() {
     rank_ = 0;
     count_ = 1;
