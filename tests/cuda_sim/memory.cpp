@@ -135,7 +135,7 @@ cudaError_t enqueue_copy(void* dst, const void* src, std::size_t bytes, cudaStre
 
 void apply(const Mark& mark) {
   if (block_holding(mark.pointer, mark.bytes) == nullptr) return;
-  if (mark.in_use) {
+  if (mark.in_use) {  // NOLINT(bugprone-branch-clone): both are empty without AddressSanitizer
     ASAN_UNPOISON_MEMORY_REGION(mark.pointer, mark.bytes);
   } else {
     ASAN_POISON_MEMORY_REGION(mark.pointer, mark.bytes);
