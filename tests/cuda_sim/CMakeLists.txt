@@ -30,9 +30,12 @@ set_target_properties(plait_traced_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OF
 add_executable(plait_race_tests)
 target_link_libraries(plait_race_tests PRIVATE plait_suite plait_cuda_suite plait_simulator_suite
   plait_host plait_cuda plait_traced_kernels plait_cuda_simulator)
-add_test(NAME plait_race_tests COMMAND plait_race_tests --gtest_brief=1 --gtest_filter=*/cuda:Cuda*:Simulator.*)
-# plait_tests runs in the opposite order.
-set_tests_properties(plait_race_tests PROPERTIES ENVIRONMENT PLAIT_SIM_ORDER=newest)
+foreach(shard 0 1)  # the simulator runs on one thread
+  add_test(NAME plait_race_tests_${shard} COMMAND plait_race_tests --gtest_brief=1 --gtest_filter=*/cuda:Cuda*:Simulator.*)
+  # plait_tests runs in the opposite order.
+  set_tests_properties(plait_race_tests_${shard} PROPERTIES
+    ENVIRONMENT "PLAIT_SIM_ORDER=newest;GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}")
+endforeach()
 add_test(NAME plait_eager_tests COMMAND plait_race_tests --gtest_brief=1
   --gtest_filter=CudaStreams.*:CudaLifetime.*:CudaGraphs.*:Cuda*Allocator.*)
 set_tests_properties(plait_eager_tests PROPERTIES ENVIRONMENT PLAIT_SIM_ORDER=eager)
