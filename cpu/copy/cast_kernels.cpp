@@ -109,6 +109,8 @@ HWY_INLINE Bytes convert_vector(const std::byte* src) {
                             shift_right_to_even<8>(d, bits));
     };
     return pack(U8s(), one(load(d, src)), one(load(d, src + kVectorBytes)));
+  } else if constexpr (Float8Element<From> && Float8Element<To>) {
+    return recode_float8<To, From>(load(U8s(), src));
   } else if constexpr (Float8Element<From> && sizeof(To) == 2) {
     const auto codes = hn::PromoteTo(d, load(hn::Rebind<std::uint8_t, U16s>(), src));
     return hn::BitCast(U8s(), decode_float8<typename To::Format, typename From::Format>(d, codes));
@@ -120,7 +122,8 @@ HWY_INLINE Bytes convert_vector(const std::byte* src) {
 }
 
 template <class To, class From>
-HWY_NOINLINE void cast_vectors(std::byte* dst, const std::byte* src, std::int64_t count) {
+HWY_NOINLINE HWY_FLATTEN void cast_vectors(std::byte* dst, const std::byte* src,
+                                           std::int64_t count) {
   constexpr std::int64_t kToWidth = sizeof(To);
   constexpr std::int64_t kFromWidth = sizeof(From);
   constexpr std::int64_t kLanes = kVectorBytes / kToWidth;
@@ -157,20 +160,26 @@ HWY_INLINE void stream_two_vectors(std::byte* dst, const std::byte* src) {
 }
 
 template <class To, class From>
-void stream_vectors(std::byte* dst, const std::byte* src, std::int64_t count) {
+HWY_FLATTEN void stream_vectors(std::byte* dst, const std::byte* src, std::int64_t count) {
   constexpr std::int64_t kToWidth = sizeof(To);
   constexpr std::int64_t kFromWidth = sizeof(From);
   constexpr std::int64_t kLine = kCacheLine / kToWidth;
   const std::int64_t head = std::min(bytes_to_next_line(dst) / kToWidth, count);
   const std::int64_t body_end = count - (count - head) % kLine;
   if (head > 0) cast_vectors<To, From>(dst, src, head);
-  in_interleaved_runs(head, body_end, (kFromWidth > 2 * kToWidth ? 1 : 2) * kLine,
-                      [=](std::int64_t i, std::int64_t end) HWY_ATTR {
-                        HWY_UNROLL(1)
-                        for (; i < end; i += 2 * kVectorBytes / kToWidth) {
-                          stream_two_vectors<To, From>(dst + i * kToWidth, src + i * kFromWidth);
-                        }
-                      });
+  constexpr std::int64_t kPiece = (kFromWidth > 2 * kToWidth ? 1 : 2) * kLine;
+  in_interleaved_runs(head, body_end, kPiece, [=](std::int64_t i, std::int64_t end) HWY_ATTR {
+    // Where there is arithmetic to do, the processor does not look far enough ahead by itself.
+    if constexpr (!std::is_integral_v<From>) {
+      for (std::int64_t at = 0; at < kPiece * kFromWidth; at += kCacheLine) {
+        prefetch_for_reading(src, i * kFromWidth + at + kReadAheadBytes);
+      }
+    }
+    HWY_UNROLL(1)
+    for (; i < end; i += 2 * kVectorBytes / kToWidth) {
+      stream_two_vectors<To, From>(dst + i * kToWidth, src + i * kFromWidth);
+    }
+  });
   if (body_end < count) {
     cast_vectors<To, From>(dst + body_end * kToWidth, src + body_end * kFromWidth,
                            count - body_end);
@@ -179,8 +188,8 @@ void stream_vectors(std::byte* dst, const std::byte* src, std::int64_t count) {
 
 #endif
 
-/// The pairs that `convert_vector` does: those within the floats of up to 32 bits, but for two
-/// float8s; from the narrowest integers to the floats that images and masks become; from float64 to
+/// The pairs that `convert_vector` does: those within the floats of up to 32 bits;
+/// from the narrowest integers to the floats that images and masks become; from float64 to
 /// the floats of 16 and 32 bits; from float32 and float64 to the integers that int32 holds; and
 /// from integers of 64 bits to those of 32.
 template <class To, class From>
@@ -191,7 +200,7 @@ constexpr bool is_vector_pair() {
     return std::is_floating_point_v<From> && std::numeric_limits<To>::digits <= 31;
   }
   if (std::is_same_v<From, double>) return kToFloat && sizeof(To) >= 2;
-  if (FloatingElement<From>) return kToFloat && sizeof(From) <= 4 && sizeof(From) + sizeof(To) > 2;
+  if (FloatingElement<From>) return kToFloat && sizeof(From) <= 4;
   return kToFloat && sizeof(From) <= 2 && sizeof(To) > sizeof(From);
 }
 

@@ -49,11 +49,10 @@ Conversion::Conversion(ScalarType from, ScalarType to)
 void Conversion::add_real(ScalarType from, ScalarType to, std::int64_t parts) {
   if (from == to) return;
   if (const CastKernel direct = cast_kernel(from, to)) return add(direct, parts);
-  // One side is a small float. The type between holds the source exactly, or rounded to odd.
+  // One side is a small float. float32 holds the source exactly, or rounded to odd.
   const CastKernel to_odd = round_to_odd_kernel(from);
-  const ScalarType hub = is_float8_type(from) && is_float8_type(to) ? kBFloat16 : kFloat32;
-  add(to_odd != nullptr ? to_odd : cast_kernel(from, hub), parts);
-  add(cast_kernel(hub, to), parts);
+  add(to_odd != nullptr ? to_odd : cast_kernel(from, kFloat32), parts);
+  add(cast_kernel(kFloat32, to), parts);
 }
 
 void Conversion::run_chain(std::byte* dst, const std::byte* src, std::int64_t count) const {

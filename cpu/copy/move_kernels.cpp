@@ -25,13 +25,7 @@ namespace {
 constexpr std::int64_t kLibraryCopyBytes = 4096;
 // From here on a fill repays the work of lining its stores up with the cache.
 constexpr std::int64_t kAlignedFillBytes = 512;
-// How far ahead of scattered stores their lines are requested.
-constexpr std::int64_t kStoreLeadBytes = 1024;
-// The same, in runs, for the partial lines at the ends of streamed ones.
-constexpr std::int64_t kRunsAhead = 4;
-// How far ahead of streamed stores their source is requested.
-constexpr std::int64_t kReadAheadBytes = 1024;
-// Up to this length, the whole of the next row is requested instead.
+// Up to this length, the whole of the next row is requested ahead of streamed stores.
 constexpr std::int64_t kMaxRowReadAhead = 32 << 10;
 // Elements with gaps are moved this many at a time, along several runs.
 constexpr std::int64_t kStridedPiece = 64;
@@ -40,20 +34,6 @@ constexpr std::int64_t kShortRow = 8;
 // Rows moved like that at a time: few enough to stay in the first-level cache between columns.
 constexpr std::int64_t kColumnRun = 128;
 
-/// Two moves of `kBytes`, which may overlap, cover any length up to twice that.
-template <std::int64_t kBytes>
-void copy_short_rows(const Rows& dst, const ConstRows& src, std::int64_t bytes, std::int64_t rows) {
-  std::byte* to = dst.data;
-  const std::byte* from = src.data;
-  const std::int64_t dst_pitch = dst.pitch;
-  const std::int64_t src_pitch = src.pitch;
-  for (std::int64_t row = 0; row < rows; ++row) {
-    copy_fixed<kBytes>(to + row * dst_pitch, from + row * src_pitch);
-    copy_fixed<kBytes>(to + row * dst_pitch + bytes - kBytes,
-                       from + row * src_pitch + bytes - kBytes);
-  }
-}
-
 HWY_INLINE void copy_lines(std::byte* dst, const std::byte* src, std::int64_t bytes) {
   for (std::int64_t at = 0; at < bytes - kCacheLine; at += kCacheLine) {
     copy_fixed<kCacheLine>(dst + at, src + at);
@@ -61,19 +41,10 @@ HWY_INLINE void copy_lines(std::byte* dst, const std::byte* src, std::int64_t by
   copy_fixed<kCacheLine>(dst + bytes - kCacheLine, src + bytes - kCacheLine);
 }
 
-/// For rows of 1 to 64 bytes.
-HWY_INLINE void copy_within_line(const Rows& dst, const ConstRows& src, std::int64_t bytes,
-                                 std::int64_t rows = 1) {
-  if (bytes < 2) return copy_short_rows<1>(dst, src, bytes, rows);
-  if (bytes < 4) return copy_short_rows<2>(dst, src, bytes, rows);
-  if (bytes < 8) return copy_short_rows<4>(dst, src, bytes, rows);
-  if (bytes < 16) return copy_short_rows<8>(dst, src, bytes, rows);
-  if (bytes < 32) return copy_short_rows<16>(dst, src, bytes, rows);
-  copy_short_rows<32>(dst, src, bytes, rows);
-}
-
 void copy_rows(const Rows& dst, const ConstRows& src, std::int64_t bytes, std::int64_t rows) {
-  if (bytes <= kCacheLine) return copy_within_line(dst, src, bytes, rows);
+  if (bytes <= kCacheLine) {
+    return copy_within_line(dst.data, src.data, bytes, rows, dst.pitch, src.pitch);
+  }
   for (std::int64_t row = 0; row < rows; ++row) {
     std::byte* to = dst.data + row * dst.pitch;
     const std::byte* from = src.data + row * src.pitch;
@@ -89,39 +60,8 @@ void copy(std::byte* dst, const std::byte* src, std::int64_t bytes) {
   copy_rows({dst, 1, 0}, {src, 1, 0}, bytes, 1);
 }
 
-void gather_rows(std::byte* dst, std::int64_t dst_pitch, const std::byte* src,
-                 const std::int64_t* row_offsets, std::int64_t rows, std::int64_t bytes) {
-  constexpr std::int64_t kTogether = 4;  // for the reason that `in_interleaved_runs` gives
-  constexpr std::int64_t kLead = 512;
-  for (std::int64_t first = 0; first < rows; first += kTogether) {
-    const auto row = [&](std::int64_t i) { return std::min(first + i, rows - 1); };
-    const std::byte* from[kTogether];
-    const std::byte* next[kTogether];
-    std::byte* to[kTogether];
-    for (std::int64_t i = 0; i < kTogether; ++i) {
-      from[i] = src + row_offsets[row(i)];
-      next[i] = src + row_offsets[row(i + kTogether)];
-      to[i] = dst + row(i) * dst_pitch;
-    }
-    std::int64_t at = 0;
-    for (; at + kLead < bytes; at += kCacheLine) {
-      for (std::int64_t i = 0; i < kTogether; ++i) {
-        __builtin_prefetch(from[i] + at + kLead);
-        copy_fixed<kCacheLine>(to[i] + at, from[i] + at);
-      }
-    }
-    for (const std::int64_t tail = at; at < bytes; at += kCacheLine) {
-      const std::int64_t line = std::min(at, bytes - kCacheLine);
-      for (std::int64_t i = 0; i < kTogether; ++i) {
-        __builtin_prefetch(next[i] + (at - tail));
-        copy_fixed<kCacheLine>(to[i] + line, from[i] + line);
-      }
-    }
-  }
-}
-
 HWY_NOINLINE void copy_partial_line(std::byte* dst, const std::byte* src, std::int64_t bytes) {
-  copy_within_line({dst, 1, 0}, {src, 1, 0}, bytes);
+  copy_within_line(dst, src, bytes);
 }
 
 void stream(std::byte* dst, const std::byte* src, std::int64_t bytes) {
@@ -136,59 +76,53 @@ void stream(std::byte* dst, const std::byte* src, std::int64_t bytes) {
   if (tail > 0) copy_partial_line(dst + bytes - tail, src + bytes - tail, tail);
 }
 
-// An ordinary store would queue behind the streamed ones, so this keeps its state in registers.
-void stream_runs(const Runs& runs, Prefetcher& prefetcher) {
+template <bool kWholeLines>
+HWY_NOINLINE void stream_runs(const Runs& runs, Prefetcher& prefetcher) {
   Prefetcher ahead = prefetcher;
-  std::byte* dst = runs.dst;
   const std::byte* src = runs.src;
-  for (std::int64_t left = runs.count; left > 0; --left) {
-    const std::int64_t end =
-        runs.bytes + std::min(bytes_to_next_line(dst + runs.bytes), runs.spare_bytes);
-    std::int64_t at = std::min(bytes_to_next_line(dst), end);
-    // Partial lines go through the cache, and a store that missed it would hold up all the rest.
-    const std::int64_t lead = runs.count > 1 ? kRunsAhead * runs.dst_pitch : 0;
-    if (!runs.skip_partial_start) prefetch_partial_line(dst, lead);
-    if (runs.spare_bytes == 0) prefetch_partial_line(dst + runs.bytes, lead);
-    if (at > 0 && !runs.skip_partial_start) copy_within_line({dst, 1, 0}, {src, 1, 0}, at);
-    for (; at + 2 * kCacheLine <= end; at += 2 * kCacheLine) {
-      ahead.fetch(1);
+  const std::int64_t* const last = runs.dst_offsets + runs.count;
+  for (const std::int64_t* offset = runs.dst_offsets; offset < last;
+       ++offset, src += runs.src_pitch) {
+    std::byte* const dst = runs.dst + *offset;
+    const std::int64_t bytes = runs.bytes;
+    std::int64_t at = -bytes_into_line(dst);
+    ahead.fetch<1>();
+    if (!kWholeLines && !runs.join && at < 0) {
+      at += kCacheLine;
+      copy_partial_line(dst, src, std::min(at, bytes));
+    }
+    for (; at + 2 * kCacheLine <= bytes; at += 2 * kCacheLine) {
+      ahead.fetch<1>();
       Line(src + at).stream(dst + at);
       Line(src + at + kCacheLine).stream(dst + at + kCacheLine);
     }
-    ahead.fetch(1);
-    if (at + kCacheLine <= end) {
+    if (at + kCacheLine <= bytes) {
+      ahead.fetch<1>();
       Line(src + at).stream(dst + at);
       at += kCacheLine;
     }
-    if (at < end) copy_within_line({dst + at, 1, 0}, {src + at, 1, 0}, end - at);
-    if (left > 1) {
-      dst += runs.dst_pitch;
-      src += runs.src_pitch;
-    }
+    if (!kWholeLines && !runs.leave && at < bytes)
+      copy_partial_line(dst + at, src + at, bytes - at);
   }
   prefetcher = ahead;
 }
 
+void stream_runs(const Runs& runs, Prefetcher& ahead) {
+  (runs.join && runs.leave ? stream_runs<true> : stream_runs<false>)(runs, ahead);
+}
+
 void store_runs(const Runs& runs, Prefetcher& prefetcher) {
-  Prefetcher ahead = prefetcher;
   const Runs r = runs;
-  // A store that misses holds up all those behind it, so the lines are asked for in advance.
-  const std::int64_t lead =
-      r.count == 1 ? kStoreLeadBytes
-                   : r.dst_pitch * std::max<std::int64_t>(kStoreLeadBytes / r.bytes, 1);
   for (std::int64_t i = 0; i < r.count; ++i) {
-    std::byte* dst = r.dst + i * r.dst_pitch;
-    const std::byte* src = r.src + i * r.src_pitch;
-    for (std::int64_t at = 0; at < r.bytes - kCacheLine; at += kCacheLine) {
-      if (at % (2 * kCacheLine) == 0) ahead.fetch(1);
-      prefetch_for_writing(dst + at, lead);
-      copy_fixed<kCacheLine>(dst + at, src + at);
+    std::byte* const dst = r.dst + r.dst_offsets[i];
+    const std::byte* const src = r.src + i * r.src_pitch;
+    prefetcher.fetch(r.bytes / kCacheLine);
+    if (r.bytes <= kCacheLine) {
+      copy_within_line(dst, src, r.bytes);
+    } else {
+      copy_lines(dst, src, r.bytes);
     }
-    prefetch_for_writing(dst + r.bytes - kCacheLine, lead);
-    prefetch_for_writing(dst + r.bytes - 1, lead);
-    copy_fixed<kCacheLine>(dst + r.bytes - kCacheLine, src + r.bytes - kCacheLine);
   }
-  prefetcher = ahead;
 }
 
 void fill(std::byte* dst, std::int64_t bytes, const std::byte* pattern, bool streamed) {
@@ -196,7 +130,7 @@ void fill(std::byte* dst, std::int64_t bytes, const std::byte* pattern, bool str
   alignas(16) std::byte repeated[kCacheLine + 16];
   for (std::size_t at = 0; at < sizeof(repeated); at += 16) copy_fixed<16>(repeated + at, pattern);
   const auto fill_part = [&](std::int64_t at, std::int64_t count) {
-    if (count > 0) copy_within_line({dst + at, 1, 0}, {repeated + at % 16, 1, 0}, count);
+    if (count > 0) copy_within_line(dst + at, repeated + at % 16, count);
   };
   if (bytes <= kCacheLine) return fill_part(0, bytes);
 
@@ -369,7 +303,6 @@ const MoveKernels* table() {
       {move<1>, move<2>, move<4>, move<8>, move<16>},
       {stream_packed<1>, stream_packed<2>, stream_packed<4>, stream_packed<8>, stream_packed<16>},
       copy,
-      gather_rows,
       stream,
       stream_runs,
       store_runs,

@@ -26,6 +26,10 @@ class RunCopier {
     run_in_steps(dst, src, count);
   }
 
+  /// The same in pieces, between which `ahead` fetches as much as they read; or half, if they
+  /// stream.
+  void run(std::byte* dst, const std::byte* src, std::int64_t count, Prefetcher& ahead) const;
+
   /// Ends a thread's part of the work.
   void finish() const {
     if (streams_) kernels_->fence();

@@ -1,17 +1,13 @@
-// A tile is transposed a strip of columns at a time, from the source into a buffer in the
-// first-level cache, and each column then goes to the destination as one run. All the while the
-// next tile is prefetched, so that memory is read and written at once. A conversion is done on the
-// side where that leaves fewer bytes to transpose.
+// A tile is transposed a strip at a time, and all the while the next tile is prefetched, so that
+// memory is read and written at once.
 
 #include <algorithm>
 #include <new>
 #include <type_traits>
-#include <utility>
 
 #include "core/src/base/float_environment.h"
 #include "cpu/copy/engines.h"
-#include "cpu/copy/tile_reader.h"
-#include "cpu/copy/tile_schedule.h"
+#include "cpu/copy/run_writer.h"
 #include "cpu/runtime/parallel.h"
 #include "cpu/runtime/scratch.h"
 #include "cpu/runtime/tuning.h"
@@ -19,132 +15,249 @@
 namespace plait::cpu {
 namespace {
 
-// A run is converted in pieces of this many elements, with some prefetching between them.
-constexpr std::int64_t kConvertedPiece = 256;
-// How many columns ahead of scattered stores their lines are requested.
-constexpr std::int64_t kColumnsAhead = 2;
+using Output = TileSchedule::Output;
+
+// The hardware reads ahead along each of several runs, which is half as fast again as along one.
+constexpr std::int64_t kRunsFetchedTogether = 8;
+// In lines: a few of those groups.
+constexpr std::int64_t kStagingLead = 256;
+
+void list_offsets(std::int64_t* list, const Walk& walk) {
+  std::int64_t count = walk[0].size;
+  for (std::int64_t i = 0, stride = walk[0].stride; i < count; ++i) list[i] = i * stride;
+  for (int axis = 1; axis < walk.rank(); count *= walk[axis++].size) {
+    const auto [size, stride] = walk[axis];
+    for (std::int64_t i = 1; i < size; ++i) {
+      for (std::int64_t j = 0; j < count; ++j) list[i * count + j] = list[j] + i * stride;
+    }
+  }
+}
 
 /// One thread's part of a copy.
 class TileWorker {
  public:
   TileWorker(const TileSchedule& copy, std::byte* scratch)
-      : copy_(copy),
-        tiling_(copy.tiling),
-        strip_(scratch),
-        converted_(strip_ + copy.strip_bytes),
-        reader_(copy, converted_ + copy.converted_bytes, ahead_) {}
+      : copy_(copy), space_(copy, scratch), writer_(copy, space_), matrices_{copy.matrices.shape} {
+    describe_matrices();
+    reshape(copy.strip);
+    if (copy.output == Output::Runs) list_offsets(space_.run_offsets, copy.runs);
+    list_lines();
+    turnstile_ = {
+        .buffer = space_.turnstile,
+        .row_offsets = space_.row_offsets,
+        .row_pitch = matrices_.row_pitch,
+        .look_ahead =
+            !copy.staged &&
+            (bytes_into_line(copy.plan.data[kSrc]) | matrices_.row_pitch) % kBlockWidth != 0,
+        .run_offsets = space_.run_offsets};
+  }
 
   void run(std::int64_t begin, std::int64_t end) {
     const detail::DefaultFloatEnvironment environment;
-    for (std::int64_t index = begin; index < end; ++index) {
-      move_tile(reader_.open(index));
-      ahead_.fetch(INT64_MAX);  // whatever is left
+    StripCursor strip(copy_, begin);
+    StripCursor next_tile = strip;
+    std::int64_t place = 0;
+    for (std::int64_t tile = begin; tile < end; ++tile) {
+      if (copy_.staged && !strip.is_empty()) stage(strip);
+      std::int64_t share = 0;
+      if (copy_.lines_per_run > 0) {
+        next_tile.advance(copy_.tile_loops);
+        ahead_ = {address_at(copy_.plan.data[kSrc], next_tile.offset(kSrc)), space_.lines,
+                  space_.lines};
+        // Staging is slow enough to do its own prefetching, given a start.
+        const std::int64_t lines = copy_.staged ? kStagingLead : lines_end_ - space_.lines;
+        share = next_tile.is_empty() ? 0 : ceil_div(lines, copy_.strips_per_tile);
+      }
+      for (std::int64_t i = 0; i < copy_.strips_per_tile; ++i, strip.advance()) {
+        ahead_.end += std::min(share, lines_end_ - ahead_.end);
+        if (!strip.is_empty()) move_strip(strip, place);
+        ahead_.fetch(INT64_MAX);  // whatever is left
+        if (++place >= copy_.carries) place = 0;
+      }
     }
-    copy_.writer.finish();
+    if (turnstile_.dst != nullptr) turn(nullptr);  // any strip will push out the last
+    if (copy_.output == Output::Runs) writer_.finish();
   }
 
  private:
-  void move_tile(const Tile& tile) {
-    Cursor source(tiling_.columns_in_src, tile.column);
-    Cursor target(tiling_.columns_in_dst, tile.column);
-    std::byte* const top = copy_.plan.data[kDst] + tile.row * tiling_.cell * tiling_.dst_step;
-    for (std::int64_t first = 0; first < tile.columns; first += copy_.strip_columns) {
-      const std::int64_t columns = std::min(tile.columns - first, copy_.strip_columns);
-      if (copy_.writes_in_place && columns <= target.left() &&
-          transposes_exactly(tile.rows, columns, copy_.cell_bytes)) {
-        reader_.transpose(source, first, columns, top + target.offset(),
-                          tiling_.columns_in_dst[0].stride);
-        target.advance(columns);
-        continue;
+  void describe_matrices() {
+    Walk rows;
+    Walk columns;
+    columns.add(1, 0);
+    for (int axis = 0; axis < copy_.matrices.row_axes; ++axis) {
+      rows.add(copy_.strip[axis], copy_.from[axis]);
+    }
+    for (const int axis : std::span(copy_.order[kSrc], copy_.matrices.column_axes)) {
+      columns.add(copy_.strip[axis], copy_.to[axis]);
+      column_axes_ |= 1 << axis;
+    }
+    list_offsets(space_.row_offsets, rows);
+    list_offsets(space_.column_offsets, columns);
+    Transposition& t = matrices_;
+    t.row_offsets = space_.row_offsets;
+    t.column_offsets = space_.column_offsets;
+    t.dst_offsets = space_.matrix_offsets[kDst];
+    t.src_offsets = space_.matrix_offsets[kSrc];
+    t.row_pitch = rows[0].stride;
+    t.column_pitch = columns[0].stride;
+    t.even_rows = rows.rank() == 1;
+    t.even_columns = columns.rank() == 1;
+    t.aliased = copy_.aliased;
+    t.may_spill = copy_.output != Output::Direct;
+
+    std::int64_t starts[2];
+    for (const int side : {kDst, kSrc}) {
+      starts[side] = bytes_into_line(copy_.plan.data[side]);
+      for (int axis = 0; axis < copy_.rank; ++axis) {
+        if (axis != copy_.order[side][0]) starts[side] |= copy_.stride(axis, side);
       }
-      reader_.transpose(source, first, columns, strip_, copy_.strip_pitch);
-      ConstRows strip{strip_, tiling_.width, copy_.strip_pitch};
-      if (copy_.converted_bytes > 0) strip = converted(columns);
-      for (std::int64_t done = 0, count = 0; done < columns; done += count) {
-        count = std::min(columns - done, target.left());
-        const ConstRows from{strip.data + done * strip.pitch, strip.step, strip.pitch};
-        if (copy_.scatters) {
-          scatter(top + target.offset(), from, tile.rows * tiling_.cell, count);
-        } else {
-          write(top + target.offset(), from, tile, count);
+    }
+    // A complex element, or a cell of several, may be aligned to less than its width.
+    t.packed_rows &= copy_.staged || starts[kSrc] % t.cell_bytes == 0;
+    t.packed_columns &= t.may_spill || starts[kDst] % t.cell_bytes == 0;
+    for (int axis = 0; axis < copy_.rank; ++axis) {
+      reach_ += std::max<std::int64_t>((copy_.strip[axis] - 1) * copy_.stride(axis, kSrc), 0);
+    }
+  }
+
+  /// Strips at the tensor's edges are smaller. The start of each list serves them, but for these.
+  void reshape(const Box& box) {
+    box_ = box;
+    matrices_.rows = matrices_.columns = runs_ = 1;
+    run_bytes_ = copy_.cell_bytes(kDst);
+    Walk walks[2];
+    for (Walk& walk : walks) walk.add(1, 0);
+    for (int axis = 0; axis < copy_.rank; ++axis) {
+      (axis < copy_.run.axes ? run_bytes_ : runs_) *= box[axis];
+      if (axis < copy_.matrices.row_axes) {
+        matrices_.rows *= box[axis];
+      } else if ((column_axes_ >> axis & 1) != 0) {
+        matrices_.columns *= box[axis];
+      } else {
+        walks[kDst].add(box[axis], copy_.to[axis]);
+        walks[kSrc].add(box[axis], copy_.from[axis]);
+      }
+    }
+    matrices_.count = walks[kDst].count();
+    for (const int side : {kDst, kSrc}) list_offsets(space_.matrix_offsets[side], walks[side]);
+  }
+
+  /// Lists a tile's lines in the order in which they are prefetched.
+  void list_lines() {
+    const Footprint& footprint = copy_.fetched;
+    std::int64_t* line = space_.lines;
+    Cursor place(footprint.places, 0);
+    for (std::int64_t left = copy_.lines_per_run > 0 ? footprint.places.count() : 0, runs = 0;
+         left > 0; left -= runs) {
+      runs = left < 2 * kRunsFetchedTogether ? left : kRunsFetchedTogether;
+      for (std::int64_t run = 0; run < runs; ++run, place.advance(1)) {
+        for (std::int64_t i = 0; i < copy_.lines_per_run; ++i) {
+          line[i * runs + run] =
+              footprint.start + place.offset() + std::min(i * kCacheLine, footprint.bytes - 1);
         }
-        target.advance(count);
+      }
+      line += runs * copy_.lines_per_run;
+    }
+    std::fill_n(line, space_.spare_lines, 0);
+    lines_end_ = line;
+    ahead_ = {copy_.plan.data[kSrc], line, line};
+  }
+
+  /// Copies the tile that starts at `strip` to the stage, and prefetches the rest of it meanwhile.
+  void stage(const StripCursor& strip) {
+    const Box box = strip.clip(copy_.tile);
+    ahead_.end = lines_end_;
+    if (copy_.gapped[kSrc])
+      return copy_box(box, kSrc, strip.offset(kSrc), space_.stage, copy_.from);
+    const int run_axes = copy_.run_of(copy_.tile, kSrc).axes;
+    std::int64_t length = copy_.cell;
+    Walk runs[2];
+    for (Walk& walk : runs) walk.add(1, 0);
+    for (int i = 0; i < copy_.rank; ++i) {
+      const int axis = copy_.order[kSrc][i];
+      if (i < run_axes) {
+        length *= box[axis];
+      } else {
+        runs[kDst].add(box[axis], copy_.from[axis]);
+        runs[kSrc].add(box[axis], copy_.stride(axis, kSrc));
       }
     }
-  }
-
-  void write(std::byte* dst, const ConstRows& strip, const Tile& tile, std::int64_t columns) {
-    Runs runs{.dst = dst,
-              .dst_pitch = tiling_.columns_in_dst[0].stride,
-              .src = strip.data,
-              .src_pitch = strip.pitch,
-              .bytes = tile.rows * copy_.dst_cell_bytes,
-              .count = columns,
-              .spare_bytes = (copy_.rows_to_read(tile) - tile.rows) * copy_.dst_cell_bytes,
-              .skip_partial_start = tile.row > 0 && copy_.extra_rows > 0};
-    if (copy_.adjacent_columns) runs.bytes *= std::exchange(runs.count, 1);
-    if (copy_.writer.converts()) {
-      convert(runs);
-    } else if (copy_.writer.streams()) {
-      copy_.kernels.stream_runs(runs, ahead_);
-    } else if (runs.bytes >= kCacheLine) {
-      copy_.kernels.store_runs(runs, ahead_);
-    } else {
-      scatter(dst, strip, tile.rows * tiling_.cell, columns);
+    Cursor to(runs[kDst], 0);
+    Cursor from(runs[kSrc], 0);
+    for (std::int64_t left = runs[kDst].count(); left > 0; --left, to.advance(1), from.advance(1)) {
+      copy_.stager.run(space_.stage + to.offset(),
+                       copy_.plan.data[kSrc] + strip.offset(kSrc) + from.offset(), length, ahead_);
     }
   }
 
-  /// As `stream_runs`, where `bytes` counts those of the destination.
-  void convert(const Runs& runs) {
-    const int shift = width_index(copy_.dst_width);
-    for (std::int64_t i = 0; i < runs.count; ++i) {
-      std::byte* const dst = runs.dst + i * runs.dst_pitch;
-      const std::byte* const src = runs.src + i * runs.src_pitch;
-      const std::int64_t spare = std::min(bytes_to_next_line(dst + runs.bytes), runs.spare_bytes);
-      const std::int64_t count = (runs.bytes + spare) >> shift;
-      const std::int64_t head = elements_to_next_line(dst, copy_.dst_width);
-      // Pieces meet at cache lines, so that they are streamed whole.
-      std::int64_t at = runs.skip_partial_start ? head : 0;
-      for (std::int64_t end = head + kConvertedPiece; at < count;
-           at = end, end += kConvertedPiece) {
-        end = std::min(end, count);
-        ahead_.fetch(ceil_div((end - at) * copy_.src_width, 2 * kCacheLine));
-        copy_.writer.run(dst + (at << shift), src + at * copy_.src_width, end - at);
-      }
+  void move_strip(const StripCursor& strip, std::int64_t place) {
+    if (!strip.is_whole() || !is_whole_) reshape(strip.clip(copy_.strip));
+    is_whole_ = strip.is_whole();
+    std::byte* const dst = copy_.plan.data[kDst] + strip.offset(kDst);
+    matrices_.src = copy_.staged ? space_.stage + strip.staged_offset()
+                                 : copy_.plan.data[kSrc] + strip.offset(kSrc);
+    if (copy_.turn != nullptr && is_whole_) {
+      turnstile_.src = matrices_.src;
+      return turn(dst);
+    }
+    matrices_.may_overread =
+        copy_.staged || strip.offset(kSrc) + reach_ + kBlockWidth <= copy_.readable_bytes;
+    matrices_.dst = copy_.output == Output::Direct ? dst : space_.transposed;
+    if (copy_.output == Output::Runs) writer_.open(dst, run_bytes_, runs_, place);
+    transpose_(matrices_, ahead_);
+    if (copy_.output == Output::Runs) writer_.write(ahead_);
+    if (copy_.output == Output::Scattered) {
+      copy_box(box_, kDst, strip.offset(kDst), space_.transposed, copy_.to);
     }
   }
 
-  ConstRows converted(std::int64_t columns) {
-    const std::int64_t per_column = copy_.strip_pitch / copy_.src_width;
-    copy_.writer.run(converted_, strip_, columns * per_column);
-    return {converted_, copy_.dst_width, per_column * copy_.dst_width};
+  /// Writes the strip before, and takes in one for `dst`.
+  void turn(std::byte* dst) {
+    // The first strip pushes out rubbish, to the place that it will overwrite.
+    if (turnstile_.dst == nullptr) turnstile_.dst = dst;
+    turnstile_.ahead.start = ahead_.start;
+    turnstile_.ahead.next = copy_.staged ? lines_end_ : std::min(ahead_.next, lines_end_);
+    copy_.turn(turnstile_);
+    if (!copy_.staged) ahead_.next = turnstile_.ahead.next + space_.spare_lines;
+    turnstile_.dst = dst;
+    turnstile_.turned = !turnstile_.turned;
   }
 
-  void scatter(std::byte* dst, const ConstRows& strip, std::int64_t length, std::int64_t columns) {
-    const auto move = copy_.kernels.move[width_index(copy_.dst_width)];
-    const std::int64_t pitch = tiling_.columns_in_dst[0].stride;
-    const std::int64_t span = length * tiling_.dst_step;
-    const std::int64_t lines = ceil_div(length * tiling_.width, 2 * kCacheLine);
-    if (!copy_.prefetches || span < 2 * kCacheLine) {
-      ahead_.fetch(columns * length * tiling_.width / (2 * kCacheLine));
-      return move({dst, tiling_.dst_step, pitch}, strip, length, columns);
+  /// Has the linear engine copy a box between a side and a buffer.
+  void copy_box(const Box& box, int side, std::int64_t offset, std::byte* buffer,
+                const Strides& strides) const {
+    detail::CopyPlan plan;
+    plan.data[side] = copy_.plan.data[side] + offset;
+    plan.dtypes[side] = copy_.plan.dtypes[side];
+    plan.data[1 - side] = buffer;
+    plan.dtypes[1 - side] = copy_.plan.dtypes[copy_.moved];
+    for (int axis = copy_.rank - 1; axis >= 0; --axis) {
+      detail::CopyAxis part = {box[axis], {}};
+      part.strides[side] = copy_.stride(axis, side) >> width_index(copy_.widths[side]);
+      part.strides[1 - side] = strides[axis] >> width_index(copy_.widths[copy_.moved]);
+      plan.insert(part);
     }
-    for (std::int64_t i = 0; i < columns; ++i) {
-      ahead_.fetch(lines);
-      for (std::int64_t at = 0; at < span; at += std::max(kCacheLine, tiling_.dst_step)) {
-        prefetch_for_writing(dst, (i + kColumnsAhead) * pitch + at);
-      }
-      move({dst + i * pitch, tiling_.dst_step, 0}, {strip.data + i * strip.pitch, strip.step, 0},
-           length, 1);
-    }
+    plan.insert({copy_.cell, {1, 1}});
+    plan.finish();
+    copy_linear(plan);
   }
 
   const TileSchedule& copy_;
-  const Tiling& tiling_;
-  std::byte* strip_;
-  std::byte* converted_;
+  const Workspace space_;
+  RunWriter writer_;
+  const TransposeKernel transpose_ = transpose_kernel(copy_.moved_bytes());
+  Transposition matrices_;
+  Turnstile turnstile_;
   Prefetcher ahead_;
-  TileReader reader_;
+  const std::int64_t* lines_end_;
+  int column_axes_ = 0;
+  std::int64_t reach_ = 0;  // from a strip's first cell in the source to its highest
+
+  // The latest strip.
+  Box box_;
+  bool is_whole_ = true;
+  std::int64_t runs_;
+  std::int64_t run_bytes_;
 };
 
 static_assert(std::is_trivially_destructible_v<TileWorker>);
@@ -160,8 +273,8 @@ std::int64_t traffic_of(const detail::CopyPlan& plan) {
 void copy_on_this_thread(const detail::CopyPlan& plan, std::span<std::byte> scratch) {
   if (needs_tiles(plan)) {
     const TileSchedule copy(plan, traffic_of(plan));
-    if (copy.scratch_bytes() <= std::ssize(scratch)) {
-      return TileWorker(copy, scratch.data()).run(0, copy.tiling.tiles());
+    if (Workspace(copy, nullptr).bytes <= std::ssize(scratch)) {
+      return TileWorker(copy, scratch.data()).run(0, copy.tiles);
     }
   }
   copy_linear(plan);
@@ -170,10 +283,9 @@ void copy_on_this_thread(const detail::CopyPlan& plan, std::span<std::byte> scra
 void copy_tiled(const detail::CopyPlan& plan, const Context& context) {
   const std::int64_t traffic = traffic_of(plan);
   const TileSchedule copy(plan, traffic);
-  const std::int64_t tiles = copy.tiling.tiles();
-  const Parallel threads(context, std::min(traffic / kTrafficPerThread, tiles));
-  // A worker lasts for the whole job, since its tables of rows are dear to make.
-  const std::int64_t share = kWorkerBytes + copy.scratch_bytes();
+  const Parallel threads(context, std::min(traffic / kTrafficPerThread, copy.tiles));
+  // A worker lasts for the whole job, since its lists of offsets are dear to make.
+  const std::int64_t share = kWorkerBytes + Workspace(copy, nullptr).bytes;
   const Scratch scratch(context, threads.size() * share);
   TileWorker* workers[Parallel::kMaxSize];
   for (int i = 0; i < threads.size(); ++i) {
@@ -181,8 +293,8 @@ void copy_tiled(const detail::CopyPlan& plan, const Context& context) {
     workers[i] = new (memory) TileWorker(copy, memory + kWorkerBytes);
   }
   const std::int64_t grain =
-      std::max<std::int64_t>(traffic_per_grain(traffic) / (traffic / tiles), 1);
-  threads.for_each(tiles, grain, [&](int thread, std::int64_t begin, std::int64_t end) {
+      std::max<std::int64_t>(traffic_per_grain(traffic) / (traffic / copy.tiles), 1);
+  threads.for_each(copy.tiles, grain, [&](int thread, std::int64_t begin, std::int64_t end) {
     workers[thread]->run(begin, end);
   });
 }

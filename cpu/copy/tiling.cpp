@@ -1,165 +1,280 @@
 #include "cpu/copy/tiling.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <numeric>
 
-#include "core/src/tensor/extents.h"
-#include "cpu/copy/engines.h"
-#include "cpu/copy/kernels.h"
+#include "core/src/base/rounding.h"
+#include "core/src/memory/poison.h"
+#include "cpu/runtime/tuning.h"
 
 namespace plait::cpu {
 namespace {
 
-using detail::CopyAxis;
-using detail::CopyPlan;
-using detail::magnitude;
+// In a shorter run, the partial lines at the ends outweigh the whole ones that can be streamed.
+constexpr std::int64_t kMinStreamedRunBytes = 128;
+// The bytes after which a first-level cache's sets repeat, and half of the lines that each holds.
+constexpr std::int64_t kCacheWay = 4096;
+constexpr std::int64_t kMaxColumnsPerSet = 4;
+// Rows a multiple of this apart share at most four of those sets.
+constexpr std::int64_t kAliasingPitch = 1024;
+// At a multiple of this, more than a few rows also evict each other from the table of recent pages.
+constexpr std::int64_t kThrashingPitch = 32 << 10;
+constexpr std::int64_t kFewRows = 8;
+// Shorter runs cost more to stage one by one than it saves.
+constexpr std::int64_t kMinStagedRunBytes = 512;
 
-// Fewer elements than this take longer to set up as tiles than to move one by one.
-constexpr std::int64_t kMinTiledElements = 256;
-// A longer run is read efficiently wherever it lies.
-constexpr std::int64_t kMaxCellBytes = 1024;
-// A column this long in the destination gains nothing from another axis.
-constexpr std::int64_t kLongColumnBytes = 4096;
-// A segment shorter than this leaves most lanes of a block empty.
-constexpr std::int64_t kShortSegmentBytes = 28;
-
+// A buffered strip shares the first-level cache with what it reads. A larger one starts to miss it.
+constexpr std::int64_t kStripBytes = 8 << 10;
+constexpr std::int64_t kMaxStripBytes = 32 << 10;
 // A tile and the next, which is being prefetched, fit a second-level cache with room to spare.
 constexpr std::int64_t kTileBytes = 64 << 10;
-// A thin matrix gets taller tiles, of this size, over which to spread the cost of starting one.
-constexpr std::int64_t kSmallTileBytes = 8 << 10;
-// Streamed runs a power of two apart reach full speed from about this length.
-constexpr std::int64_t kRunBytes = 1024;
-// Half a first-level cache. Stores that miss it cost a third of the speed.
-constexpr std::int64_t kMaxStripBytes = 16 << 10;
-// With wide cells: enough that one extra row, read to finish a cache line, hardly counts.
-constexpr std::int64_t kMinTileRows = 8;
-// Rows a multiple of this apart share at most four sets of a first-level cache.
-constexpr std::int64_t kAliasingPitch = 1024;
-// At a multiple of this, a tile's rows also evict each other from the second-level cache and from
-// the table of recent pages, so that prefetching them is of no use.
-constexpr std::int64_t kThrashingPitch = 32 << 10;
-// A staged tile is read in long runs. It may fill a second-level cache, if that leaves enough tiles
-// to share among threads.
+// A staged tile is read in long runs. It may fill that cache, if that leaves enough tiles to share
+// among threads.
 constexpr std::int64_t kStagedTileBytes = 512 << 10;
-constexpr std::int64_t kMinStagedTiles = 32;
-// Shorter runs cost more to stage one by one than it saves.
-constexpr std::int64_t kMinStagedSegmentBytes = 512;
+constexpr std::int64_t kMinTiles = 32;
+// The hardware prefetches a run only to the end of its page, and must look up each page once.
+constexpr std::int64_t kPageBytes = 4096;
 
-/// Whether the last axis is adjacent on both sides, and so belongs in the cell.
-bool has_wide_cells(const CopyPlan& plan) { return plan.pattern() == detail::AccessPattern::Rows; }
+// What the parts of a strip's work cost, in cycles; fitted on Zen 3.
+constexpr std::int64_t kStripCycles = 150;
+constexpr std::int64_t kMatrixCycles = 20;
+constexpr std::int64_t kColumnCycles = 10;               // where cells move one by one
+constexpr std::int64_t kBlockCycles[] = {50, 18, 7, 4};  // by `width_index`
+constexpr std::int64_t kLineCycles = 4;                  // from the second-level cache
+constexpr std::int64_t kAliasedLineCycles = 9;
+constexpr std::int64_t kCachedRunCycles = 40;
+// A run in memory starts in another page, whose address is not at hand.
+constexpr std::int64_t kFetchedRunCycles = 40;
+constexpr std::int64_t kWrittenRunCycles = 150;
 
-/// The length of equal parts of `count`, each about `limit` at most; or all of it, if that is near.
-std::int64_t even_part(std::int64_t count, std::int64_t limit, std::int64_t multiple) {
-  if (count <= limit * 3 / 2) return count;
-  const std::int64_t part = ceil_div(count, ceil_div(count, limit));
-  return std::min(count, round_up(part, multiple));
+std::int64_t cycles_for(const MatrixShape& m) {
+  if (!has_blocks(m.cell_bytes) || m.columns == 1) {
+    return kMatrixCycles +
+           m.columns * (kColumnCycles + m.rows + m.rows * m.cell_bytes / kBlockHeight);
+  }
+  const std::int64_t width = m.columns * m.cell_bytes;
+  const std::int64_t height = m.rows * m.cell_bytes;
+  if (m.parts_channels() || m.joins_channels()) return kMatrixCycles + m.rows * width / kBlockWidth;
+  // Each list of offsets adds a sixth, and half a block's columns take a third less.
+  const int lists =
+      !m.even_columns || width < kBlockWidth ? 2 : !m.even_rows || height < kBlockHeight;
+  const std::int64_t sixths = (6 + lists) * (width <= kBlockWidth / 2 ? 2 : 3) / 3;
+  const std::int64_t across =
+      ceil_div(width, kBlockWidth) * kBlockCycles[width_index(m.cell_bytes) % 4] * sixths / 6;
+  return kMatrixCycles + ceil_div(height, kBlockHeight) * (across + kLineCycles);
+}
+
+std::int64_t readable_bytes_of(const Permutation& p) {
+  const Footprint all = p.footprint_of(p.whole(), kSrc);
+  std::int64_t cells = 1;
+  for (int axis = 0; axis < p.rank; ++axis) cells *= p.stride(axis, kSrc) == 0 ? 1 : p.size(axis);
+  // Gaps need not be mapped.
+  const bool dense = all.places.count() == 1 && all.bytes == cells * p.cell_bytes(kSrc);
+  return dense && !detail::kReadsOnlyElements ? all.start + all.bytes : INT64_MIN;
 }
 
 }  // namespace
 
-bool needs_tiles(const CopyPlan& plan) {
-  if (plan.numel < kMinTiledElements || plan.rank < 2) return false;
-  if (!has_wide_cells(plan)) return plan.is_crosswise(kSrc);
-  const int rank = plan.rank - 1;
-  const std::int64_t cell = plan.inner().size;
-  const int across = plan.densest_axis(kSrc, rank);
-  return cell * element_size(plan.dtypes[kSrc]) <= kMaxCellBytes && across != rank - 1 &&
-         plan.axes[rank - 1].strides[kSrc] != 0 && plan.axes[across].strides[kSrc] == cell &&
-         plan.axes[rank - 1].strides[kDst] == cell;
-}
-
-Tile Tiling::locate(std::int64_t index) const {
-  const std::int64_t row = index / tiles_across * tile_rows;
-  const std::int64_t across = index % tiles_across;
-  const std::int64_t span = std::max(segment(), tile_columns);
-  const std::int64_t start = across / tiles_per_segment * span;
-  const std::int64_t column = start + across % tiles_per_segment * tile_columns;
-  return {row, column, std::min(tile_rows, rows() - row),
-          std::min({tile_columns, start + span - column, columns() - column})};
-}
-
-Tiling::Tiling(const CopyPlan& plan, std::int64_t traffic) {
-  const std::int64_t src_width = element_size(plan.dtypes[kSrc]);
-  const std::int64_t dst_width = element_size(plan.dtypes[kDst]);
-  if (has_wide_cells(plan)) cell = plan.inner().size;
-  assign_axes(plan, has_wide_cells(plan) ? plan.rank - 1 : plan.rank);
-  staged = needs_staging(src_width, dst_width, traffic);
-  width = staged ? dst_width : src_width;
-  const std::int64_t largest = staged ? kStagedTileBytes : kTileBytes;
-  cut(std::clamp(traffic / kMinStagedTiles, kTileBytes, largest), cell * width, cell * dst_width);
-}
-
-bool Tiling::needs_staging(std::int64_t src_width, std::int64_t dst_width,
-                           std::int64_t traffic) const {
-  if (src_step != src_width || segment() * cell * src_width < kMinStagedSegmentBytes) return false;
-  if (dst_width != src_width) return dst_width < src_width;  // fewer bytes to transpose
-  return traffic >= kTileBytes * kMinStagedTiles && rows() > kMinTileRows &&
-         cell * src_width < kCacheLine && rows_in_src[0].stride % kThrashingPitch == 0;
-}
-
-void Tiling::assign_axes(const CopyPlan& plan, int rank) {
-  const std::int64_t src_width = element_size(plan.dtypes[kSrc]);
-  const std::int64_t dst_width = element_size(plan.dtypes[kDst]);
-  const int densest = plan.densest_axis(kSrc, rank);
-  const std::int64_t row_stride = plan.axes[rank - 1].strides[kDst];
-  src_step = plan.axes[densest].strides[kSrc] / cell * src_width;
-  dst_step = row_stride / cell * dst_width;
-
-  // Rows take the destination's axes from the inside out, but not one that a short segment needs.
-  CopyAxis others[kMaxRank];
-  std::copy_n(plan.axes, rank, others);
-  const auto in_source_order = [](const CopyAxis& a, const CopyAxis& b) {
-    return magnitude(a.strides[kSrc]) - 1 <
-           magnitude(b.strides[kSrc]) - 1;  // a stride of 0 comes last
-  };
-  int count = rank;
-  for (bool more = true; more;) {
-    const CopyAxis& axis = others[--count];
-    rows_in_src.add(axis.size, axis.strides[kSrc] * src_width);
-    const CopyAxis& next = others[count - 1];
-    const std::int64_t run = rows() * cell * dst_width;
-    const auto src_run = static_cast<std::int64_t>(magnitude(next.strides[kSrc])) * src_width;
-    // Runs shorter than a line are the greater evil.
-    const std::int64_t short_segment =
-        run < kCacheLine ? kTransposeBlockBytes / 2 : kShortSegmentBytes;
-    const bool segment_needs_it = src_run != 0 && src_run < std::min(run, short_segment);
-    more = count - 1 != densest && next.strides[kDst] == row_stride * rows() &&
-           run < kLongColumnBytes && !segment_needs_it;
+Tiling::Tiling(const detail::CopyPlan& plan, std::int64_t traffic)
+    : Permutation(plan),
+      prefetches(traffic >= streaming_traffic),
+      streams(prefetches && !gapped[kDst] &&
+              run_of(whole(), kDst).cells * cell_bytes(kDst) >= kMinStreamedRunBytes),
+      readable_bytes(readable_bytes_of(*this)) {
+  choose_reading();
+  const bool converts_strips = plan.dtypes[moved] != plan.dtypes[kDst];
+  direct = !converts_strips && can_be_direct();
+  if (streams && !converts_strips) fit_turnstile(plan);
+  if (turn == nullptr) {
+    strip = direct ? direct_strip() : buffered_strip();
+    best_matrices(strip, matrices);
   }
-  std::swap(others[0], others[densest]);
-  for (int i = 1; i < count; ++i)
-    std::swap(others[i], *std::min_element(others + i, others + count, in_source_order));
-  for (int i = 0; i < count; ++i) {
-    columns_in_src.add(others[i].size, others[i].strides[kSrc] * src_width);
-    columns_in_dst.add(others[i].size, others[i].strides[kDst] * dst_width);
-  }
+  ragged = streams && is_ragged(plan);
+  choose_tile_and_band(traffic);
 }
 
-void Tiling::cut(std::int64_t tile_bytes, std::int64_t cell_bytes, std::int64_t dst_cell_bytes) {
-  const std::int64_t pitch = std::abs(rows_in_src[0].stride);
+void Tiling::choose_reading() {
+  const std::int64_t run = run_of(whole(), kSrc).cells * cell_bytes(kSrc);
+  // A block's rows are read whole, which beside a gap is safe only from a buffer.
+  if (run < kBlockWidth && readable_bytes == INT64_MIN) close_gaps(kSrc);
+  const std::int64_t pitch = std::abs(stride(0, kSrc));
+  const bool thrashes = prefetches && cell_bytes(kSrc) < kCacheLine && size(0) > kFewRows &&
+                        pitch != 0 && pitch % kThrashingPitch == 0;
+  staged = gapped[kSrc] || (run >= kMinStagedRunBytes && (thrashes || widths[kDst] < widths[kSrc]));
+  moved = staged && widths[kDst] <= widths[kSrc] ? kDst : kSrc;
   aliased = !staged && pitch > kCacheLine && (pitch + kCacheLine / 2) % kAliasingPitch < kCacheLine;
-  // Half a line of bytes leaves room for twice the rows, if the other half can wait in the cache.
-  min_strip_columns = std::min<std::int64_t>(ceil_div(kCacheLine, cell_bytes),
-                                             aliased ? kCacheLine : kCacheLine / 2);
+}
 
-  const std::int64_t small_tile = kSmallTileBytes / cell_bytes;
-  const std::int64_t tile = tile_bytes / cell_bytes;
-  std::int64_t run = std::min(ceil_div(staged ? kRunBytes / 2 : kRunBytes, dst_cell_bytes),
-                              kMaxStripBytes / (min_strip_columns * cell_bytes));
-  // Short segments are best read whole, even if that halves the runs.
-  if (segment() * run > tile && segment() * run <= 2 * tile) run /= 2;
-  const std::int64_t row_limit = std::max({run, small_tile / segment(), kMinTileRows});
-  const std::int64_t rows_per_line = std::max<std::int64_t>(kCacheLine / dst_cell_bytes, 1);
-  tile_rows = even_part(rows(), row_limit, rows_per_line);
-  tiles_down = ceil_div(rows(), tile_rows);
+bool Tiling::can_be_direct() const {
+  if (streams || gapped[kDst]) return false;
+  // The columns of a strip are written a little each in turn, so they must not evict each other.
+  const int across = order[kSrc][0];
+  const std::int64_t columns = std::min(kCacheLine / moved_bytes(), size(across));
+  if (columns * std::gcd(stride(across, kDst), kCacheWay) / kCacheWay > kMaxColumnsPerSet)
+    return false;
+  MatrixShape tallest{.cell_bytes = moved_bytes(),
+                      .rows = 1,
+                      .columns = size(across),
+                      .packed_columns = across < run_axes[kDst]};
+  for (int axis = 0; axis < std::min(across, run_axes[kDst]); ++axis) tallest.rows *= size(axis);
+  return !tallest.spills();
+}
 
-  const std::int64_t column_limit = std::max<std::int64_t>(tile / tile_rows, 1);
-  tile_columns = even_part(segment(), column_limit, min_strip_columns);
-  tiles_per_segment = ceil_div(segment(), tile_columns);
-  tiles_across = columns() / segment() * tiles_per_segment;
-  if (!staged && tiles_per_segment == 1 && tile_rows * segment() * 4 <= small_tile) {
-    tile_columns = std::min(column_limit / segment() * segment(), columns());
-    tiles_across = ceil_div(columns(), tile_columns);
+/// The box to grow a strip from: everything, if that has no gaps and is `small`; or else one cell.
+Box Tiling::first_box(std::int64_t small) const {
+  Box box = whole();
+  if (cells_of(box) * moved_bytes() > small || std::min(run_axes[kDst], run_axes[kSrc]) < rank) {
+    std::fill_n(box.begin(), rank, 1);
   }
+  return box;
+}
+
+/// Doubles the box's run on one side, or finishes an axis that is nearly done. False if it cannot.
+bool Tiling::grow(Box& box, int side) const {
+  const int axis = order[side][run_of(box, side).axes - 1];
+  if (box[axis] == size(axis)) return false;
+  box[axis] = 3 * box[axis] >= size(axis) ? size(axis) : 2 * box[axis];
+  return true;
+}
+
+void Tiling::grow_to(Box& box, int side, std::int64_t cells) const {
+  while (run_of(box, side).cells < cells && grow(box, side)) {
+  }
+}
+
+bool Tiling::is_ragged(const detail::CopyPlan& plan) const {
+  const Run run = run_of(strip, kDst);
+  std::int64_t edges = bytes_into_line(plan.data[kDst]) | run.cells * cell_bytes(kDst) |
+                       size(run.axes - 1) * stride(run.axes - 1, kDst);
+  for (int axis = run.axes; axis < rank; ++axis) edges |= stride(axis, kDst);
+  return edges % kCacheLine != 0;
+}
+
+void Tiling::fit_turnstile(const detail::CopyPlan& plan) {
+  if (!has_blocks(moved_bytes())) return;
+  const std::int64_t rows = Turnstile::kRunBytes / moved_bytes();
+  const std::int64_t columns = Turnstile::columns(moved_bytes());
+  std::fill_n(strip.begin(), rank, 1);
+  grow_to(strip, kDst, rows);
+  grow_to(strip, kSrc, columns);
+  const Run runs[] = {run_of(strip, kDst), run_of(strip, kSrc)};
+  if (runs[kDst].cells == rows && runs[kSrc].cells == columns &&
+      cells_of(strip) == rows * columns && strip[0] * moved_bytes() % kBlockHeight == 0 &&
+      !is_ragged(plan)) {
+    matrices = {runs[kDst].axes, runs[kSrc].axes, {moved_bytes(), rows, columns}};
+    turn = turnstile_kernel(moved_bytes());
+  }
+}
+
+/// An axis that lies in both sides' runs can count as rows or as columns. Returns the cycles.
+std::int64_t Tiling::best_matrices(const Box& box, Matrices& best) const {
+  const int* const by_source = order[kSrc];
+  const int dst_axes = run_of(box, kDst).axes;
+  const int src_axes = run_of(box, kSrc).axes;
+  const std::int64_t cells = cells_of(box);
+  std::int64_t least = INT64_MAX;
+  std::int64_t rows = 1;
+  for (int row_axes = 1; row_axes <= dst_axes; ++row_axes) {
+    rows *= box[row_axes - 1];
+    // A short column spills into the next place in its run, which must be written later.
+    const bool spills = has_blocks(moved_bytes()) && rows * moved_bytes() < kBlockHeight;
+    MatrixShape shape{
+        .cell_bytes = moved_bytes(), .rows = rows, .columns = 1, .packed_columns = true};
+    const auto consider = [&](int column_axes) {
+      const std::int64_t cycles = cells / (rows * shape.columns) * cycles_for(shape);
+      if (cycles <= least) best = {row_axes, column_axes, shape};
+      least = std::min(least, cycles);
+    };
+    consider(0);              // cell by cell
+    bool own_runs = streams;  // each column is one, and so they are evenly spaced in a buffer
+    for (int axes = 1, next_in_run = row_axes; axes <= src_axes; ++axes) {
+      const int axis = by_source[axes - 1];
+      const bool in_order = axis == next_in_run && axis < dst_axes;
+      if (axis < row_axes || (spills && axis < dst_axes && !in_order)) break;
+      next_in_run += in_order;
+      own_runs &= axis >= dst_axes;
+      shape.columns *= box[axis];
+      shape.packed_columns &= in_order;
+      shape.packed_rows = row_axes == 1 && axes < src_axes && by_source[axes] == 0;
+      shape.even_rows = row_axes == 1;
+      shape.even_columns = axes == 1 || shape.packed_columns || own_runs;
+      if (!direct || !spills || shape.joins_channels()) consider(axes);
+    }
+  }
+  return least;
+}
+
+/// Cycles for 1024 cells, with buffered strips of this shape.
+std::int64_t Tiling::cost_of(const Box& box) const {
+  const std::int64_t cells = cells_of(box);
+  const std::int64_t bytes = cells * moved_bytes();
+  Matrices unused;
+  std::int64_t cycles = kStripCycles + best_matrices(box, unused);
+  // Each line costs about a cycle more for each time that the strip is too large.
+  cycles += std::max<std::int64_t>(bytes - kStripBytes, 0) * bytes / (kStripBytes * kCacheLine);
+
+  const std::int64_t src_run = run_of(box, kSrc).cells;
+  const std::int64_t src_runs = cells / src_run;
+  const std::int64_t lines = src_runs * ceil_div(src_run * moved_bytes(), kCacheLine);
+  cycles += lines * (aliased ? kAliasedLineCycles : kLineCycles);
+  // A tile has as many runs in the source as each of its strips.
+  if (prefetches) cycles += kFetchedRunCycles * src_runs * bytes / kTileBytes;
+  cycles += cells / run_of(box, kDst).cells * (prefetches ? kWrittenRunCycles : kCachedRunCycles);
+  return cycles * 1024 / cells;
+}
+
+/// From the least box that will do, follows the cheaper of the two ways to grow, and keeps the
+/// best.
+Box Tiling::buffered_strip() const {
+  Box box = first_box(kStripBytes);
+  grow_to(box, kDst, ceil_div(kCacheLine, cell_bytes(kDst)));
+  grow_to(box, kSrc, ceil_div(kBlockWidth, moved_bytes()));
+  Box best = box;
+  for (std::int64_t least = INT64_MAX;;) {
+    const Box from = box;
+    std::int64_t cost = INT64_MAX;
+    for (const int side : {kDst, kSrc}) {
+      Box grown = from;
+      if (!grow(grown, side) || cells_of(grown) * moved_bytes() > kMaxStripBytes) continue;
+      if (const std::int64_t its_cost = cost_of(grown); its_cost < cost) {
+        cost = its_cost;
+        box = grown;
+      }
+    }
+    if (cost == INT64_MAX) return best;
+    if (cost < least) best = box;
+    least = std::min(least, cost);
+  }
+}
+
+/// With no buffer to keep small, it is about square, and up to a tile in size. A small job has
+/// smaller ones, whose lists of offsets are quicker to make.
+Box Tiling::direct_strip() const {
+  const std::int64_t share = 2 * cells_of(whole()) * moved_bytes() / kMinTiles;
+  const std::int64_t bytes = std::clamp(share, 2 * kStripBytes, kTileBytes);
+  Box box = first_box(bytes);
+  while (cells_of(box) * moved_bytes() < bytes) {
+    const int side = run_of(box, kDst).cells <= run_of(box, kSrc).cells ? kDst : kSrc;
+    if (!grow(box, side) && !grow(box, 1 - side)) break;
+  }
+  return box;
+}
+
+void Tiling::choose_tile_and_band(std::int64_t traffic) {
+  const auto widened = [&](Box box, std::int64_t bytes) {
+    for (Box grown = box; run_of(box, kSrc).cells * cell_bytes(kSrc) < kPageBytes &&
+                          grow(grown, kSrc) && cells_of(grown) * moved_bytes() / 3 <= bytes / 2;) {
+      box = grown;
+    }
+    return box;
+  };
+  // Tall strips get larger tiles, lest the source's runs be short.
+  std::int64_t bytes = std::clamp(8 * cells_of(strip) * moved_bytes(), kTileBytes,
+                                  (turn != nullptr ? 2 : 1) * kTileBytes);
+  if (staged) bytes = std::clamp(traffic / kMinTiles, kTileBytes / 2, kStagedTileBytes);
+  tile = staged || prefetches ? widened(strip, bytes) : strip;
+  band = widened(tile, INT64_MAX);
 }
 
 }  // namespace plait::cpu

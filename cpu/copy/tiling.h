@@ -2,64 +2,66 @@
 
 #include <cstdint>
 
-#include "core/src/base/rounding.h"
-#include "cpu/copy/engines.h"
-#include "cpu/runtime/cursor.h"
+#include "cpu/copy/permutation.h"
+#include "cpu/copy/transposition.h"
 
 namespace plait::cpu {
 
-struct Tile {
-  std::int64_t row;
-  std::int64_t column;
-  std::int64_t rows;
-  std::int64_t columns;
+/// A box, seen as matrices to transpose. Their rows are the destination's first `row_axes`, and
+/// their columns the source's first `column_axes`, so that six axes of 16 fill the vectors as well
+/// as two of 4096. The other axes count the matrices.
+struct Matrices {
+  int row_axes = 0;
+  int column_axes = 0;
+  MatrixShape shape;
 };
 
-/// Any permutation, seen as one matrix to transpose, and cut into tiles.
-///
-/// A cell of the matrix is one element, or a short run that is adjacent on both sides. Its rows are
-/// the axes that lie innermost in the destination, as many as it takes to form long runs there, so
-/// six axes of 16 move as well as two of 4096. Its columns are the other axes, in the source's
-/// order; a *segment* is as many of them as are evenly spaced in the source. Strides count bytes.
-struct Tiling {
+/// How a permutation is cut into boxes of three sizes, and which way its data takes.
+struct Tiling : Permutation {
   Tiling(const detail::CopyPlan& plan, std::int64_t traffic);
 
-  std::int64_t cell = 1;  // elements
-
-  Walk rows_in_src;
-  Walk columns_in_src;
-  Walk columns_in_dst;
-  std::int64_t src_step;  // between the elements of a run along a segment
-  std::int64_t dst_step;  // between the elements of a run down the rows
-
-  /// Whether each tile is first copied whole to a buffer, and converted on the way.
+  bool prefetches;
+  /// Whether each tile is first copied to a buffer, the stage; and converted on the way, if that
+  /// leaves fewer bytes to transpose.
   bool staged;
-  /// The width of an element as it is transposed: the destination's if staged, else the source's.
-  std::int64_t width;
+  /// The side whose dtype is transposed.
+  int moved;
+  std::int64_t moved_bytes() const { return cell_bytes(moved); }
   /// Whether neighbouring rows fall into the same few sets of the first-level cache.
   bool aliased;
-  /// How many columns should be transposed together, at least.
-  std::int64_t min_strip_columns;
+  bool streams;
+  /// Whether strips are transposed straight into the destination, and not into a buffer.
+  bool direct;
+  /// Whether streamed runs may start or end inside a cache line.
+  bool ragged = false;
+  /// How far from the source's first element it is safe to read on past a row's end.
+  std::int64_t readable_bytes;
 
-  /// A tile is part of one segment, or several whole ones.
-  std::int64_t tile_rows;
-  std::int64_t tile_columns;
-  std::int64_t tiles_per_segment;
-  std::int64_t tiles_across;
-  std::int64_t tiles_down;
-
-  std::int64_t rows() const { return rows_in_src.count(); }
-  std::int64_t columns() const { return columns_in_src.count(); }
-  std::int64_t segment() const { return columns_in_src[0].size; }
-  std::int64_t tiles() const { return tiles_down * tiles_across; }
-
-  /// Tiles are numbered along the rows, so that each continues the reading of the one before.
-  Tile locate(std::int64_t index) const;
+  /// What is transposed at once, within the first-level cache. Only each side's first axis that is
+  /// not whole can have more than one cell.
+  Box strip;
+  Matrices matrices;
+  /// Null unless whole strips go through a Turnstile.
+  TurnstileKernel turn = nullptr;
+  /// Strips side by side in the source: what is prefetched at once, into the second-level cache.
+  Box tile;
+  /// Tiles side by side, over a page of the source. A band is followed to the end of its runs in
+  /// the destination before the next begins, so that the pages of both sides are looked up once.
+  Box band;
 
  private:
-  void assign_axes(const detail::CopyPlan& plan, int rank);
-  bool needs_staging(std::int64_t src_width, std::int64_t dst_width, std::int64_t traffic) const;
-  void cut(std::int64_t tile_bytes, std::int64_t cell_bytes, std::int64_t dst_cell_bytes);
+  void choose_reading();
+  bool can_be_direct() const;
+  bool is_ragged(const detail::CopyPlan& plan) const;
+  Box first_box(std::int64_t small) const;
+  bool grow(Box& box, int side) const;
+  void grow_to(Box& box, int side, std::int64_t cells) const;
+  void fit_turnstile(const detail::CopyPlan& plan);
+  std::int64_t best_matrices(const Box& box, Matrices& best) const;
+  std::int64_t cost_of(const Box& box) const;
+  Box buffered_strip() const;
+  Box direct_strip() const;
+  void choose_tile_and_band(std::int64_t traffic);
 };
 
 }  // namespace plait::cpu

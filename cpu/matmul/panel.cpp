@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "core/src/base/rounding.h"
-#include "cpu/copy/kernels.h"
+#include "cpu/copy/transposition.h"
 #include "cpu/matmul/kernels.h"
 #include "cpu/ops/floats.h"
 
@@ -19,16 +19,17 @@ const std::byte* bytes_of(const float* floats) {
 void transpose(float* dst, std::int64_t dst_pitch, const float* src, std::int64_t src_pitch,
                std::int64_t columns) {
   constexpr std::int64_t kWidth = sizeof(float);
-  std::int64_t offsets[kPanelRows];
-  for (std::int64_t i = 0; i < kPanelRows; ++i) offsets[i] = i * src_pitch * kWidth;
+  Transposition matrix{{.cell_bytes = kWidth,
+                        .rows = kPanelRows,
+                        .columns = columns,
+                        .even_rows = true,
+                        .even_columns = true}};
+  matrix.dst = bytes_of(dst);
+  matrix.src = bytes_of(src);
+  matrix.row_pitch = src_pitch * kWidth;
+  matrix.column_pitch = dst_pitch * kWidth;
   Prefetcher nothing;
-  transpose_kernel(kWidth)(bytes_of(dst), dst_pitch * kWidth,
-                           {.data = bytes_of(src),
-                            .row_offsets = offsets,
-                            .rows = kPanelRows,
-                            .columns = columns,
-                            .cell_bytes = kWidth},
-                           nothing);
+  transpose_kernel(kWidth)(matrix, nothing);
 }
 
 }  // namespace

@@ -112,25 +112,10 @@ struct ToFloat8 {
   template <class Scale, class Offset>
   static HWY_INLINE void many(std::byte* dst, const std::byte* src, const Scale& scale,
                               const Offset& /*offset*/, CodeLimits /*limits*/) {
-    const F32s d;
-    const auto unclamped = [&](std::int64_t i) HWY_ATTR {
-      return hn::Div(load(d, src + i * kVectorBytes), scale(i));
-    };
-#if HWY_TARGET == HWY_AVX2
-    if (HWY_LIKELY(try_store_float8<Float8>(dst, unclamped))) return;
-#endif
     const auto level = [&](std::int64_t i) HWY_ATTR {
-      const Floats quotient = unclamped(i);
-      if constexpr (Float8::Format::kSpecials == detail::Specials::FiniteOnly) {
-        return quotient;  // the conversion saturates by itself
-      } else {
-        constexpr float kLimit = Float8::max();
-        const Floats limit = hn::Set(d, kLimit);
-        return hn::IfThenElse(hn::Gt(hn::Abs(quotient), limit), hn::CopySignToAbs(limit, quotient),
-                              quotient);
-      }
+      return hn::Div(load(F32s(), src + i * kVectorBytes), scale(i));
     };
-    store(encode_floats<Float8>(level), U8s(), dst);
+    store(to_float8<Float8, true>({level(0), level(1), level(2), level(3)}), U8s(), dst);
   }
 #endif
 };

@@ -8,7 +8,7 @@
 
 #include "core/src/memory/poison.h"
 #include "core/src/memory/storage.h"
-#include "cpu/simd/prefetcher.h"
+#include "cpu/simd/prefetch.h"
 
 namespace plait::cpu {
 namespace {

@@ -22,8 +22,8 @@ inline std::int64_t traffic_per_grain(std::int64_t traffic) {
 }
 
 /// A job this large pushes its own result out of its share of a last-level cache, so writing it
-/// through the cache would only add a read of each line. Not a constant, so that tests can reach
-/// the streaming paths with small tensors.
-inline std::int64_t streaming_traffic = 12 << 20;
+/// through the cache would only add a read of each line. Tests lower it, to reach the streaming
+/// paths with small tensors.
+extern std::int64_t streaming_traffic;
 
 }  // namespace plait::cpu

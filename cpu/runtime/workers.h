@@ -9,7 +9,7 @@
 #include "core/src/base/rounding.h"
 #include "cpu/runtime/parallel.h"
 #include "cpu/runtime/scratch.h"
-#include "cpu/simd/prefetcher.h"
+#include "cpu/simd/prefetch.h"
 
 namespace plait::cpu {
 

@@ -11,7 +11,7 @@
 
 #include <cstring>
 
-#include "cpu/copy/kernels.h"
+#include "cpu/simd/prefetch.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -99,6 +99,23 @@ class Line {
 };
 
 #endif
+
+/// Copies rows of 1 to `2 * kBytes` bytes, each by two moves that may overlap.
+template <std::int64_t kBytes = kCacheLine / 2>
+HWY_INLINE void copy_within_line(std::byte* dst, const std::byte* src, std::int64_t bytes,
+                                 std::int64_t rows = 1, std::int64_t dst_pitch = 0,
+                                 std::int64_t src_pitch = 0) {
+  if constexpr (kBytes > 1) {
+    if (bytes < kBytes) {
+      return copy_within_line<kBytes / 2>(dst, src, bytes, rows, dst_pitch, src_pitch);
+    }
+  }
+  for (std::int64_t row = 0; row < rows; ++row) {
+    copy_fixed<kBytes>(dst + row * dst_pitch, src + row * src_pitch);
+    copy_fixed<kBytes>(dst + row * dst_pitch + bytes - kBytes,
+                       src + row * src_pitch + bytes - kBytes);
+  }
+}
 
 }  // namespace plait::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -14,7 +14,9 @@
 #include <hwy/highway.h>
 #include <plait/element_types.h>
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "cpu/simd/bytes-inl.h"
 
@@ -98,6 +100,59 @@ HWY_INLINE hn::Vec<D> decode_float8(D d, hn::Vec<D> codes) {
   return hn::Or(value, hn::ShiftLeft<8>(hn::Xor(codes, magnitude)));
 }
 
+/// One float8 as another. Normal numbers need only a shift and an offset. The others are then put
+/// right by a look-up for each 16 codes that hold any.
+template <class To, class From>
+HWY_INLINE Bytes recode_float8(Bytes codes) {
+  using F = typename From::Format;
+  using T = typename To::Format;
+  using Table = std::array<std::uint8_t, 16>;
+  constexpr int kShift = T::kMantissaBits - F::kMantissaBits;
+  constexpr int kOffset = (T::kBias - F::kBias) * (1 << T::kMantissaBits);
+  alignas(16) static constexpr auto kCorrections = [] {
+    std::array<Table, 8> tables = {};
+    for (std::uint8_t code = 0; code < 128; ++code) {
+      const int shifted = kShift < 0 ? (code + 1) / 2 - (code % 4 == 1) : code << (kShift > 0);
+      tables[code / 16][code % 16] = std::clamp<int>(shifted + kOffset, 0, T::kOverflow) ^
+                                     detail::narrow<T>(detail::widen<float, F>(code));
+    }
+    return tables;
+  }();
+  const U8s d;
+  const Bytes magnitude = hn::And(codes, hn::Set(d, F::kMagnitude));
+  Bytes value = kShift > 0 ? hn::Add(magnitude, magnitude) : magnitude;
+  if constexpr (kShift < 0) {  // ties go to even
+    const auto too_high = hn::Eq(hn::And(codes, hn::Set(d, 3)), hn::Set(d, 1));
+    value = hn::Add(hn::AverageRound(value, hn::Zero(d)), hn::VecFromMask(d, too_high));
+  }
+  value = kOffset < 0 ? hn::SaturatedSub(value, hn::Set(d, std::max(-kOffset, 0)))
+                      : hn::Add(value, hn::Set(d, std::max(kOffset, 0)));
+  value = hn::Min(value, hn::Set(d, T::kOverflow));
+  const auto correct = [&]<std::size_t kTable>() HWY_ATTR {
+    if constexpr (kCorrections[kTable] != Table{}) {
+      // The top bit, which gives 0, is set outside this table. x86 ignores the three below it.
+      Bytes index = hn::SaturatedAdd(hn::Xor(magnitude, hn::Set(d, 16 * kTable)), hn::Set(d, 0x70));
+      if (!HWY_ARCH_X86 || HWY_TARGET == HWY_EMU128) index = hn::And(index, hn::Set(d, 0x8f));
+      value = hn::Xor(
+          value, hn::TableLookupBytesOr0(hn::LoadDup128(d, kCorrections[kTable].data()), index));
+    }
+  };
+  [&]<std::size_t... I>(std::index_sequence<I...>) HWY_ATTR {
+    (correct.template operator()<I>(), ...);
+  }
+  (std::make_index_sequence<kCorrections.size()>());
+  Bytes sign = hn::Xor(codes, magnitude);
+  if constexpr (T::kSpecials == detail::Specials::UnsignedZero) {
+    sign = hn::IfThenZeroElse(hn::Eq(value, hn::Zero(d)), sign);
+  }
+  if constexpr (F::kSpecials == detail::Specials::UnsignedZero) {
+    constexpr std::uint8_t kNan = detail::narrow<T>(detail::widen<float, F>(F::kNan));
+    return hn::IfThenElse(hn::Eq(codes, hn::Set(d, F::kNan)), hn::Set(d, kNan),
+                          hn::Or(value, sign));
+  }
+  return hn::Or(value, sign);
+}
+
 /// The lanes of two vectors as signed bytes, saturating, in an order that `in_lane_order` mends.
 HWY_INLINE Bytes saturate_to_bytes(Shorts first, Shorts second) {
 #if HWY_TARGET == HWY_AVX2
@@ -171,23 +226,78 @@ HWY_INLINE Bytes encode_float8(Shorts first, Shorts second) {
   }
 }
 
-/// To bfloat16, rounding to odd, which a later rounding to float8 cannot tell from no rounding.
-HWY_INLINE Shorts to_odd_bfloat16(Floats first, Floats second) {
-  const U16s d;
-#if HWY_TARGET == HWY_AVX2  // a third fewer instructions than the portable form
-  const __m256i parted = _mm256_broadcastsi128_si256(
-      _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
-  const __m256i a = _mm256_shuffle_epi8(hn::BitCast(d, first).raw, parted);
-  const __m256i b = _mm256_shuffle_epi8(hn::BitCast(d, second).raw, parted);
-  const Shorts odd = hn::Or(Shorts{_mm256_unpackhi_epi64(a, b)},
-                            hn::Min(Shorts{_mm256_unpacklo_epi64(a, b)}, hn::Set(d, 1)));
-  return Shorts{_mm256_permute4x64_epi64(odd.raw, 0xd8)};
-#else
-  const Shorts a = hn::BitCast(d, first);
-  const Shorts b = hn::BitCast(d, second);
-  return hn::Or(hn::ConcatOdd(d, b, a), hn::Min(hn::ConcatEven(d, b, a), hn::Set(d, 1)));
-#endif
+#if HWY_TARGET == HWY_AVX2
+
+/// Packing twice leaves groups of four bytes out of order.
+HWY_INLINE Bytes in_lane_order_twice(Bytes v) {
+  return Bytes{_mm256_permutevar8x32_epi32(v.raw, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
 }
+
+/// Four vectors of floats as one of float8. If it `kSaturates`, infinity too becomes the largest
+/// finite number. With instructions that Highway lacks, this takes two thirds of the time of the
+/// portable form.
+template <class Float8, bool kSaturates>
+HWY_INLINE Bytes to_float8(const Floats (&v)[4]) {
+  using F = typename Float8::Format;
+  using detail::Binary32;
+  constexpr int kM = F::kMantissaBits;
+  constexpr int kLost = Binary32::kMantissaBits - kM;
+  constexpr int kLeastNormal = Binary32::kBias + 1 - F::kBias;
+  constexpr int kHighest = kSaturates ? F::kMaxFinite : F::kOverflow;
+  constexpr int kNan = F::kSpecials == detail::Specials::UnsignedZero ? F::kNan : F::kMagnitude;
+  const I32s d;
+  const auto value_of = [d](int code) HWY_ATTR {  // as if it were a normal number
+    return hn::Set(d, (code + ((kLeastNormal - 1) << kM)) << kLost);
+  };
+  // Adding a power of two whose last place is the float8's rounds the magnitude. The sum's high
+  // half is then an exponent and its low half a significand, which one instruction joins.
+  const auto scaled_code = [&](int i) HWY_ATTR {
+    Floats magnitude = hn::Abs(v[i]);
+    if (kHighest != kNan) magnitude = hn::Min(hn::BitCast(F32s(), value_of(kHighest)), magnitude);
+    const auto bits = hn::Min(hn::BitCast(d, magnitude), value_of(kNan));  // NaN got past that
+    const auto power =
+        hn::Max(hn::And(bits, hn::Set(d, Binary32::kTopExponent)), value_of(1 << kM));
+    const Floats sum = hn::MulAdd(hn::BitCast(F32s(), power), hn::Set(F32s(), 1 << kLost),
+                                  hn::BitCast(F32s(), bits));
+    return _mm256_madd_epi16(hn::BitCast(d, sum).raw, _mm256_set1_epi32(1 << 16 | 1 << (7 - kM)));
+  };
+  const auto magnitudes = [&](int i) HWY_ATTR {
+    const __m256i shorts = _mm256_packs_epi32(scaled_code(i), scaled_code(i + 1));
+    return _mm256_sub_epi16(_mm256_srli_epi16(shorts, 7 - kM),
+                            _mm256_set1_epi16((kLeastNormal + kLost) << kM));
+  };
+  const auto signs = [&](int i) HWY_ATTR {
+    return _mm256_packs_epi32(hn::BitCast(d, v[i]).raw, hn::BitCast(d, v[i + 1]).raw);
+  };
+  const Bytes code{_mm256_packus_epi16(magnitudes(0), magnitudes(2))};
+  Bytes sign = hn::And(Bytes{_mm256_packs_epi16(signs(0), signs(2))}, hn::Set(U8s(), F::kSign));
+  if constexpr (F::kSpecials == detail::Specials::UnsignedZero) {
+    sign = hn::IfThenZeroElse(hn::Eq(code, hn::Zero(U8s())), sign);
+  }
+  return in_lane_order_twice(hn::Or(code, sign));
+}
+
+#else
+
+template <class Float8, bool kSaturates>
+HWY_INLINE Bytes to_float8(const Floats (&v)[4]) {
+  using F = typename Float8::Format;
+  const U16s d;
+  const auto limited = [&](int i) HWY_ATTR {
+    if constexpr (!kSaturates || F::kOverflow == F::kMaxFinite) return hn::BitCast(d, v[i]);
+    constexpr float kLimit = Float8::max();
+    const Floats limit = hn::Set(F32s(), kLimit);
+    return hn::BitCast(
+        d, hn::IfThenElse(hn::Gt(hn::Abs(v[i]), limit), hn::CopySignToAbs(limit, v[i]), v[i]));
+  };
+  // To bfloat16, rounding to odd, which the next rounding cannot tell from no rounding.
+  const auto to_odd = [&](Shorts a, Shorts b) HWY_ATTR {
+    return hn::Or(hn::ConcatOdd(d, b, a), hn::Min(hn::ConcatEven(d, b, a), hn::Set(d, 1)));
+  };
+  return encode_float8<F>(to_odd(limited(0), limited(1)), to_odd(limited(2), limited(3)));
+}
+
+#endif
 
 HWY_INLINE Shorts to_bfloat16(Floats first, Floats second) {
   const auto one = [](Floats v) HWY_ATTR {
@@ -274,8 +384,7 @@ HWY_INLINE Bytes encode_floats(const Next& next) {
   } else if constexpr (std::is_same_v<To, BFloat16>) {
     return hn::BitCast(U8s(), to_bfloat16(next(0), next(1)));
   } else {
-    return encode_float8<typename To::Format>(to_odd_bfloat16(next(0), next(1)),
-                                              to_odd_bfloat16(next(2), next(3)));
+    return to_float8<To, false>({next(0), next(1), next(2), next(3)});
   }
 }
 
