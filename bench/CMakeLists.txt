@@ -18,8 +18,18 @@ elseif(plait_cuda_mode STREQUAL nvcc)
   target_link_libraries(plait_cuda_bench PRIVATE CUDA::cudart_static)
 endif()
 
-add_executable(plait_bench calls.cpp eigen_shuffle.cpp layouts.cpp memory_baseline.cpp throughput.cpp)
+add_executable(plait_bench calls.cpp eigen_shuffle.cpp hptt_transpose.cpp layouts.cpp memory_baseline.cpp
+  throughput.cpp)
 target_link_libraries(plait_bench PRIVATE plait_workloads benchmark::benchmark Eigen3::Eigen Threads::Threads)
+# No distribution packages HPTT, so it is a contender only for those who have built it.
+find_path(HPTT_INCLUDE_DIR hptt.h HINTS ${HPTT_ROOT}/include)
+find_library(HPTT_LIBRARY hptt HINTS ${HPTT_ROOT}/lib)
+if(HPTT_INCLUDE_DIR AND HPTT_LIBRARY)
+  find_package(OpenMP REQUIRED)
+  set_source_files_properties(hptt_transpose.cpp PROPERTIES COMPILE_DEFINITIONS PLAIT_HAS_HPTT)
+  target_include_directories(plait_bench SYSTEM PRIVATE ${HPTT_INCLUDE_DIR})
+  target_link_libraries(plait_bench PRIVATE ${HPTT_LIBRARY} OpenMP::OpenMP_CXX)
+endif()
 # A short loop that happens to straddle two lines of code runs at half speed, whatever it does.
 set_source_files_properties(calls.cpp PROPERTIES COMPILE_OPTIONS -falign-loops=32)
 

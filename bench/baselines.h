@@ -18,4 +18,8 @@ std::function<void()> memory_baseline(std::int64_t traffic, bool fill, bool stre
 /// The same permutation by Eigen's `shuffle`. Empty for a rank and dtype that are not compiled in.
 std::function<void()> eigen_shuffle(const Workload& workload, const Operands& operands);
 
+/// The same by HPTT, with the plan that it measures to be fastest. Empty unless it was found when
+/// the benchmarks were configured, and the workload is a float32 one.
+std::function<void()> hptt_transpose(const Workload& workload, const Operands& operands);
+
 }  // namespace plait::bench

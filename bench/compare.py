@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints plait beside PyTorch, NumPy, Eigen and the machine's limit, measured in one run.
+"""Prints plait beside PyTorch, NumPy, Eigen, HPTT and the machine's limit, measured in one run.
 
 Figures are GB/s, bytes read plus bytes written, from the fastest of several runs. The contenders
 take turns on each workload, so that they meet the same load from the machine's other users.
@@ -23,7 +23,7 @@ import torch
 HERE = Path(__file__).resolve().parent
 TABLES_WITH_PEERS = ("cases", "neighbours")
 TABLES = (*TABLES_WITH_PEERS, "permutations", "sweep", "huge")
-COLUMNS = ("plait", "pytorch", "numpy", "eigen", "limit")
+COLUMNS = ("plait", "pytorch", "numpy", "eigen", "hptt", "limit")
 SECONDS_PER_TURN = 0.06
 PERIOD = 65521  # of the sample values, as in workload.cpp
 
@@ -114,7 +114,7 @@ def run_bench(program: Path, threads: int, *options: str) -> str:
 
 
 def native_speeds(program: Path, threads: int, table: str, name: str) -> tuple[Speeds, float]:
-    """plait, Eigen and the limit; and the workload's bytes."""
+    """plait, Eigen, HPTT and the limit; and the workload's bytes. A wrong result counts as 0."""
     literal = "".join(f"\\{c}" if c in "[^" else c for c in name)
     output = run_bench(
         program,
@@ -123,12 +123,13 @@ def native_speeds(program: Path, threads: int, table: str, name: str) -> tuple[S
         f"--benchmark_min_time={SECONDS_PER_TURN}",
         "--benchmark_format=json",
     )
-    runs = [run for run in json.loads(output)["benchmarks"] if "GB/s" in run]
+    runs = json.loads(output)["benchmarks"]
+    runs = [run for run in runs if "GB/s" in run or run.get("error_message") == "wrong"]
     speeds: Speeds = {}
     for run in runs:
         contender = run["name"].split("/")[2]
         column = contender if contender in COLUMNS else "limit"
-        speeds[column] = max(speeds.get(column, 0), run["GB/s"])
+        speeds[column] = max(speeds.get(column, 0), run.get("GB/s", 0))
     return speeds, runs[0]["bytes"]
 
 
@@ -152,6 +153,10 @@ def geometric_mean(values: list[float]) -> float:
     return math.exp(sum(map(math.log, values)) / len(values))
 
 
+def cell_for(speed: float | None) -> str:
+    return "" if speed is None else f"{speed:.1f}" if speed > 0 else "wrong"
+
+
 def report(program: Path, threads: int, table: str, only: str, turns: int) -> dict[str, Speeds]:
     listed = run_bench(
         program, 1, f"--benchmark_filter=^{table}/.*/plait", "--benchmark_list_tests"
@@ -166,12 +171,14 @@ def report(program: Path, threads: int, table: str, only: str, turns: int) -> di
     results = {}
     for name in names:
         speeds = results[name] = measure(program, threads, table, name, turns)
-        cells = [f"{speeds[column]:.1f}" if column in speeds else "" for column in COLUMNS]
+        cells = [cell_for(speeds.get(column)) for column in COLUMNS]
         cells.append(f"{speeds['plait'] / speeds['limit']:.0%}")
         cells.append(f"{over_peers(speeds):.2f}x" if table in TABLES_WITH_PEERS else "")
         print(name.ljust(width), *(f"{cell:>8}" for cell in cells), flush=True)
     shares = [speeds["plait"] / speeds["limit"] for speeds in results.values()]
-    print(f"geometric mean: {geometric_mean(shares):.0%} of the limit")
+    print(f"mean: {sum(shares) / len(shares):.0%} of the limit; least: {min(shares):.0%}")
+    if ratios := [row["plait"] / row["hptt"] for row in results.values() if row.get("hptt")]:
+        print(f"geometric mean: {geometric_mean(ratios):.2f}x HPTT; least: {min(ratios):.2f}x")
     if table in TABLES_WITH_PEERS:
         ratio = geometric_mean([over_peers(speeds) for speeds in results.values()])
         print(f"geometric mean: {ratio:.2f}x the faster of PyTorch and NumPy")

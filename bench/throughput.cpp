@@ -26,6 +26,7 @@ std::function<void()> contender_for(const std::string& contender, const Workload
   const Operands& operands = operands_of(workload);
   if (contender == "plait") return [&] { operands.run(); };
   if (contender == "eigen") return eigen_shuffle(workload, operands);
+  if (contender == "hptt") return hptt_transpose(workload, operands);
   return memory_baseline(operands.traffic(), workload.op == "fill", contender == "stream");
 }
 
@@ -34,7 +35,14 @@ void measure(benchmark::State& state, const Workload& workload, const std::strin
   const std::function<void()> run = contender_for(contender, workload);
   if (!run) return state.SkipWithError("not available for this workload on this machine");
 
-  const std::int64_t traffic = operands_of(workload).traffic();
+  const Operands& operands = operands_of(workload);
+  if (contender == "eigen" || contender == "hptt") {
+    operands.dst.zero_();
+    run();
+    if (!equal(operands.dst, operands.src.to(workload.to))) return state.SkipWithError("wrong");
+  }
+
+  const std::int64_t traffic = operands.traffic();
   // Small jobs are timed in batches, which the clock can resolve.
   const std::int64_t batch = std::max<std::int64_t>((64 << 10) / traffic, 1);
   run();
@@ -52,7 +60,10 @@ void register_table(const std::string& table, const std::vector<Workload>& workl
   for (const Workload& workload : workloads) {
     std::vector<std::string> contenders = {"plait", workload.op == "fill" ? "memset" : "memcpy",
                                            "stream"};
-    if (table == "cases" && workload.view.starts_with("permute:")) contenders.emplace_back("eigen");
+    if (workload.view.starts_with("permute:")) {
+      if (table == "cases") contenders.emplace_back("eigen");
+      if (table == "cases" || table == "permutations") contenders.emplace_back("hptt");
+    }
     for (const std::string& contender : contenders) {
       std::string name = table;
       name.append("/").append(workload.name).append("/").append(contender);

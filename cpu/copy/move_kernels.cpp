@@ -22,7 +22,7 @@ namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
 // From here on the C library's memcpy, with `rep movsb`, beats a vector loop.
-constexpr std::int64_t kLibraryCopyBytes = 4096;
+constexpr std::int64_t kLibraryCopyBytes = 32 << 10;
 // From here on a fill repays the work of lining its stores up with the cache.
 constexpr std::int64_t kAlignedFillBytes = 512;
 // Up to this length, the whole of the next row is requested ahead of streamed stores.

@@ -49,8 +49,10 @@ void RunWriter::write(Prefetcher& ahead) {
 }
 
 void RunWriter::finish() {
-  for (std::int64_t place = 0; place < copy_.carries; ++place) write_carried(place);
-  if (copy_.streams) kernels_.fence();
+  for (std::int64_t place = 0; place < copy_.carries; ++place) {
+    fetch_partial_lines(space_.carried[place].end, space_.carried[place].runs);
+    write_carried(place);
+  }
 }
 
 void RunWriter::convert(Prefetcher& ahead) const {

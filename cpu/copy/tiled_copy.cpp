@@ -56,7 +56,7 @@ class TileWorker {
     const detail::DefaultFloatEnvironment environment;
     StripCursor strip(copy_, begin);
     StripCursor next_tile = strip;
-    std::int64_t place = 0;
+    std::int64_t place = copy_.carries > 0 ? begin * copy_.strips_per_tile % copy_.carries : 0;
     for (std::int64_t tile = begin; tile < end; ++tile) {
       if (copy_.staged && !strip.is_empty()) stage(strip);
       std::int64_t share = 0;
@@ -75,8 +75,17 @@ class TileWorker {
         if (++place >= copy_.carries) place = 0;
       }
     }
+    copy_.writer.finish();
+  }
+
+  /// Whether `run` may leave something for `finish`, in case the next range continues it.
+  bool holds_back() const { return copy_.turn != nullptr || copy_.carries > 0; }
+
+  void finish() {
+    const detail::DefaultFloatEnvironment environment;
     if (turnstile_.dst != nullptr) turn(nullptr);  // any strip will push out the last
-    if (copy_.output == Output::Runs) writer_.finish();
+    writer_.finish();
+    copy_.writer.finish();
   }
 
  private:
@@ -102,6 +111,7 @@ class TileWorker {
     t.column_pitch = columns[0].stride;
     t.even_rows = rows.rank() == 1;
     t.even_columns = columns.rank() == 1;
+    t.group_bytes = copy_.group_bytes;
     t.aliased = copy_.aliased;
     t.may_spill = copy_.output != Output::Direct;
 
@@ -262,6 +272,7 @@ class TileWorker {
 
 static_assert(std::is_trivially_destructible_v<TileWorker>);
 
+constexpr std::int64_t kGrainsPerThread = 12;
 constexpr std::int64_t kWorkerBytes = round_up(sizeof(TileWorker), kCacheLine);
 
 std::int64_t traffic_of(const detail::CopyPlan& plan) {
@@ -274,7 +285,9 @@ void copy_on_this_thread(const detail::CopyPlan& plan, std::span<std::byte> scra
   if (needs_tiles(plan)) {
     const TileSchedule copy(plan, traffic_of(plan));
     if (Workspace(copy, nullptr).bytes <= std::ssize(scratch)) {
-      return TileWorker(copy, scratch.data()).run(0, copy.tiles);
+      TileWorker worker(copy, scratch.data());
+      worker.run(0, copy.tiles);
+      return worker.finish();
     }
   }
   copy_linear(plan);
@@ -292,10 +305,14 @@ void copy_tiled(const detail::CopyPlan& plan, const Context& context) {
     std::byte* const memory = scratch.data() + i * share;
     workers[i] = new (memory) TileWorker(copy, memory + kWorkerBytes);
   }
-  const std::int64_t grain =
-      std::max<std::int64_t>(traffic_per_grain(traffic) / (traffic / copy.tiles), 1);
+  // Few and long, since a thread that takes over another's work cannot join its runs.
+  const std::int64_t grain = ceil_div(copy.tiles, threads.size() * kGrainsPerThread);
   threads.for_each(copy.tiles, grain, [&](int thread, std::int64_t begin, std::int64_t end) {
     workers[thread]->run(begin, end);
+  });
+  if (!workers[0]->holds_back()) return;
+  threads.for_each(threads.size(), 1, [&](int /*thread*/, std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) workers[i]->finish();
   });
 }
 

@@ -13,19 +13,22 @@ namespace {
 
 // In a shorter run, the partial lines at the ends outweigh the whole ones that can be streamed.
 constexpr std::int64_t kMinStreamedRunBytes = 128;
-// The bytes after which a first-level cache's sets repeat, and half of the lines that each holds.
+// The bytes after which a first-level cache's sets repeat, and how many lines each holds.
 constexpr std::int64_t kCacheWay = 4096;
-constexpr std::int64_t kMaxColumnsPerSet = 4;
+constexpr std::int64_t kMaxColumnsPerSet = 8;
+// Wide enough that starting a row of blocks costs little, and narrow enough that the lines which it
+// writes half stay in that cache.
+constexpr std::int64_t kGroupBytes = 256;
 // Rows a multiple of this apart share at most four of those sets.
 constexpr std::int64_t kAliasingPitch = 1024;
-// At a multiple of this, more than a few rows also evict each other from the table of recent pages.
-constexpr std::int64_t kThrashingPitch = 32 << 10;
-constexpr std::int64_t kFewRows = 8;
+// The same for the table of recent pages, and how many it holds in each set.
+constexpr std::int64_t kPageTableWay = 1 << 20;
+constexpr std::int64_t kPagesPerSet = 8;
 // Shorter runs cost more to stage one by one than it saves.
 constexpr std::int64_t kMinStagedRunBytes = 512;
 
 // A buffered strip shares the first-level cache with what it reads. A larger one starts to miss it.
-constexpr std::int64_t kStripBytes = 8 << 10;
+constexpr std::int64_t kStripBytes = 10 << 10;
 constexpr std::int64_t kMaxStripBytes = 32 << 10;
 // A tile and the next, which is being prefetched, fit a second-level cache with room to spare.
 constexpr std::int64_t kTileBytes = 64 << 10;
@@ -38,15 +41,16 @@ constexpr std::int64_t kPageBytes = 4096;
 
 // What the parts of a strip's work cost, in cycles; fitted on Zen 3.
 constexpr std::int64_t kStripCycles = 150;
-constexpr std::int64_t kMatrixCycles = 20;
+constexpr std::int64_t kMatrixCycles = 25;
 constexpr std::int64_t kColumnCycles = 10;               // where cells move one by one
-constexpr std::int64_t kBlockCycles[] = {50, 18, 7, 4};  // by `width_index`
+constexpr std::int64_t kBlockCycles[] = {50, 18, 9, 5};  // by `width_index`
 constexpr std::int64_t kLineCycles = 4;                  // from the second-level cache
 constexpr std::int64_t kAliasedLineCycles = 9;
 constexpr std::int64_t kCachedRunCycles = 40;
 // A run in memory starts in another page, whose address is not at hand.
-constexpr std::int64_t kFetchedRunCycles = 40;
-constexpr std::int64_t kWrittenRunCycles = 150;
+constexpr std::int64_t kFetchedRunCycles = 50;
+constexpr std::int64_t kStreamedRunCycles = 140;
+constexpr std::int64_t kStoredRunCycles = 1000;  // its first lines must be read, one after another
 
 std::int64_t cycles_for(const MatrixShape& m) {
   if (!has_blocks(m.cell_bytes) || m.columns == 1) {
@@ -85,6 +89,7 @@ Tiling::Tiling(const detail::CopyPlan& plan, std::int64_t traffic)
   choose_reading();
   const bool converts_strips = plan.dtypes[moved] != plan.dtypes[kDst];
   direct = !converts_strips && can_be_direct();
+  group_bytes = direct && columns_collide(kGroupBytes) ? kCacheLine : kGroupBytes;
   if (streams && !converts_strips) fit_turnstile(plan);
   if (turn == nullptr) {
     strip = direct ? direct_strip() : buffered_strip();
@@ -99,20 +104,26 @@ void Tiling::choose_reading() {
   // A block's rows are read whole, which beside a gap is safe only from a buffer.
   if (run < kBlockWidth && readable_bytes == INT64_MIN) close_gaps(kSrc);
   const std::int64_t pitch = std::abs(stride(0, kSrc));
-  const bool thrashes = prefetches && cell_bytes(kSrc) < kCacheLine && size(0) > kFewRows &&
-                        pitch != 0 && pitch % kThrashingPitch == 0;
+  // Whether a strip's rows would evict each other's pages, so that each line costs a look-up.
+  const std::int64_t rows = Turnstile::kRunBytes / cell_bytes(kSrc);
+  const bool thrashes = prefetches && pitch != 0 && size(0) > kPagesPerSet &&
+                        rows * std::gcd(pitch, kPageTableWay) > kPagesPerSet * kPageTableWay;
   staged = gapped[kSrc] || (run >= kMinStagedRunBytes && (thrashes || widths[kDst] < widths[kSrc]));
   moved = staged && widths[kDst] <= widths[kSrc] ? kDst : kSrc;
   aliased = !staged && pitch > kCacheLine && (pitch + kCacheLine / 2) % kAliasingPitch < kCacheLine;
 }
 
-bool Tiling::can_be_direct() const {
-  if (streams || gapped[kDst]) return false;
-  // The columns of a strip are written a little each in turn, so they must not evict each other.
+/// Whether so much of the rows, as columns of the destination, would evict each other from the
+/// first-level cache: they are written a little each in turn.
+bool Tiling::columns_collide(std::int64_t bytes) const {
   const int across = order[kSrc][0];
-  const std::int64_t columns = std::min(kCacheLine / moved_bytes(), size(across));
-  if (columns * std::gcd(stride(across, kDst), kCacheWay) / kCacheWay > kMaxColumnsPerSet)
-    return false;
+  const std::int64_t columns = std::min(bytes / moved_bytes(), size(across));
+  return columns * std::gcd(stride(across, kDst), kCacheWay) / kCacheWay > kMaxColumnsPerSet;
+}
+
+bool Tiling::can_be_direct() const {
+  if (streams || gapped[kDst] || columns_collide(kCacheLine)) return false;
+  const int across = order[kSrc][0];
   MatrixShape tallest{.cell_bytes = moved_bytes(),
                       .rows = 1,
                       .columns = size(across),
@@ -182,7 +193,8 @@ std::int64_t Tiling::best_matrices(const Box& box, Matrices& best) const {
     MatrixShape shape{
         .cell_bytes = moved_bytes(), .rows = rows, .columns = 1, .packed_columns = true};
     const auto consider = [&](int column_axes) {
-      const std::int64_t cycles = cells / (rows * shape.columns) * cycles_for(shape);
+      const std::int64_t cycles = cells / (rows * shape.columns) * cycles_for(shape) + rows +
+                                  shape.columns;  // long lists miss the cache
       if (cycles <= least) best = {row_axes, column_axes, shape};
       least = std::min(least, cycles);
     };
@@ -211,8 +223,8 @@ std::int64_t Tiling::cost_of(const Box& box) const {
   const std::int64_t bytes = cells * moved_bytes();
   Matrices unused;
   std::int64_t cycles = kStripCycles + best_matrices(box, unused);
-  // Each line costs about a cycle more for each time that the strip is too large.
-  cycles += std::max<std::int64_t>(bytes - kStripBytes, 0) * bytes / (kStripBytes * kCacheLine);
+  // Each line costs about four cycles more for each time that the strip is too large.
+  cycles += std::max<std::int64_t>(bytes - kStripBytes, 0) * bytes / (kStripBytes * kCacheLine / 4);
 
   const std::int64_t src_run = run_of(box, kSrc).cells;
   const std::int64_t src_runs = cells / src_run;
@@ -220,7 +232,14 @@ std::int64_t Tiling::cost_of(const Box& box) const {
   cycles += lines * (aliased ? kAliasedLineCycles : kLineCycles);
   // A tile has as many runs in the source as each of its strips.
   if (prefetches) cycles += kFetchedRunCycles * src_runs * bytes / kTileBytes;
-  cycles += cells / run_of(box, kDst).cells * (prefetches ? kWrittenRunCycles : kCachedRunCycles);
+  cycles += cells / run_of(box, kDst).cells *
+            (streams      ? kStreamedRunCycles
+             : prefetches ? kStoredRunCycles
+                          : kCachedRunCycles);
+  // A strip that an edge cuts short saves about half of its missing part.
+  for (int axis = 0; axis < rank; ++axis) {
+    cycles += cycles * (round_up(size(axis), box[axis]) - size(axis)) / (2 * size(axis));
+  }
   return cycles * 1024 / cells;
 }
 
@@ -252,7 +271,7 @@ Box Tiling::buffered_strip() const {
 /// smaller ones, whose lists of offsets are quicker to make.
 Box Tiling::direct_strip() const {
   const std::int64_t share = 2 * cells_of(whole()) * moved_bytes() / kMinTiles;
-  const std::int64_t bytes = std::clamp(share, 2 * kStripBytes, kTileBytes);
+  const std::int64_t bytes = std::clamp(share, kTileBytes / 4, kTileBytes);
   Box box = first_box(bytes);
   while (cells_of(box) * moved_bytes() < bytes) {
     const int side = run_of(box, kDst).cells <= run_of(box, kSrc).cells ? kDst : kSrc;
@@ -261,18 +280,36 @@ Box Tiling::direct_strip() const {
   return box;
 }
 
-void Tiling::choose_tile_and_band(std::int64_t traffic) {
-  const auto widened = [&](Box box, std::int64_t bytes) {
-    for (Box grown = box; run_of(box, kSrc).cells * cell_bytes(kSrc) < kPageBytes &&
-                          grow(grown, kSrc) && cells_of(grown) * moved_bytes() / 3 <= bytes / 2;) {
-      box = grown;
+/// Several of `part` side by side in the source: about `bytes` in all, or fewer if that makes a
+/// page.
+Box Tiling::widened(const Box& part, std::int64_t bytes) const {
+  const int first_later = run_of(strip, kDst).axes;
+  Box box = part;
+  int axis = 0;
+  for (Box grown = box;; box = grown) {
+    const Run run = run_of(box, kSrc);
+    axis = order[kSrc][run.axes - 1];
+    // Going along an axis that ragged runs soon lead on to would cut them short.
+    const bool cuts_runs = ragged && axis >= first_later && stride(axis, kDst) < kPageBytes;
+    if (cuts_runs || run.cells * cell_bytes(kSrc) >= kPageBytes || !grow(grown, kSrc) ||
+        cells_of(grown) * moved_bytes() / 2 >= bytes) {
+      break;
     }
-    return box;
-  };
-  // Tall strips get larger tiles, lest the source's runs be short.
-  std::int64_t bytes = std::clamp(8 * cells_of(strip) * moved_bytes(), kTileBytes,
-                                  (turn != nullptr ? 2 : 1) * kTileBytes);
-  if (staged) bytes = std::clamp(traffic / kMinTiles, kTileBytes / 2, kStagedTileBytes);
+  }
+  if (box[axis] > part[axis]) {  // boxes of about one size keep the work even
+    const std::int64_t count = (size(axis) + box[axis] / 2) / box[axis];
+    box[axis] = std::min(round_up(ceil_div(size(axis), count), part[axis]), size(axis));
+  }
+  return box;
+}
+
+void Tiling::choose_tile_and_band(std::int64_t traffic) {
+  std::int64_t bytes = kTileBytes;
+  if (staged) {
+    bytes = std::clamp(traffic / kMinTiles, kTileBytes / 2, kStagedTileBytes);
+  } else if (turn != nullptr && moved_bytes() < 4) {
+    bytes *= 2;  // their strips are so tall that the source's runs would be short
+  }
   tile = staged || prefetches ? widened(strip, bytes) : strip;
   band = widened(tile, INT64_MAX);
 }

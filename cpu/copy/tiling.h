@@ -32,6 +32,7 @@ struct Tiling : Permutation {
   bool streams;
   /// Whether strips are transposed straight into the destination, and not into a buffer.
   bool direct;
+  std::int64_t group_bytes;  // as in a Transposition
   /// Whether streamed runs may start or end inside a cache line.
   bool ragged = false;
   /// How far from the source's first element it is safe to read on past a row's end.
@@ -51,6 +52,7 @@ struct Tiling : Permutation {
 
  private:
   void choose_reading();
+  bool columns_collide(std::int64_t bytes) const;
   bool can_be_direct() const;
   bool is_ragged(const detail::CopyPlan& plan) const;
   Box first_box(std::int64_t small) const;
@@ -61,6 +63,7 @@ struct Tiling : Permutation {
   std::int64_t cost_of(const Box& box) const;
   Box buffered_strip() const;
   Box direct_strip() const;
+  Box widened(const Box& part, std::int64_t bytes) const;
   void choose_tile_and_band(std::int64_t traffic);
 };
 

@@ -20,14 +20,18 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Moves each cell in pieces of `kPiece` bytes, of which the last steps back to end with it. A cell
-/// that `kFits` one piece runs over into the next on both sides instead, if there is a next.
-template <std::int64_t kPiece, bool kFits>
+/// How a cell's length compares with that of the pieces in which it moves.
+enum class Fit { Exact, Within, Beyond };
+
+/// A cell within a piece, and over half of it, runs over into the next cell on both sides. If there
+/// is no next, or it takes several pieces, the last steps back to end with it.
+template <std::int64_t kPiece, Fit kFit>
 HWY_NOINLINE HWY_FLATTEN void transpose_cells(const Transposition& matrices,
                                               Prefetcher& prefetcher) {
   const Transposition t = matrices;  // a copy, which the stores cannot be thought to change
   Prefetcher ahead = prefetcher;
-  const std::int64_t cell = t.cell_bytes;
+  constexpr bool kFits = kFit != Fit::Beyond;
+  const std::int64_t cell = kFit == Fit::Exact ? kPiece : t.cell_bytes;
   const auto move_exactly = [cell](std::byte* to, const std::byte* from) HWY_ATTR {
     constexpr std::int64_t kPart = kFits ? (kPiece + 1) / 2 : kPiece;
     copy_fixed<kPart>(to, from);
@@ -50,7 +54,7 @@ HWY_NOINLINE HWY_FLATTEN void transpose_cells(const Transposition& matrices,
         const std::int64_t end = std::min(first + rows_per_pass, t.rows);
         std::int64_t row = first;
         if constexpr (kFits) {
-          HWY_UNROLL(2)
+          HWY_UNROLL(4)
           for (const std::int64_t loose = std::min(end, loose_rows); row < loose; ++row) {
             copy_fixed<kPiece>(std::exchange(to, to + cell), from + t.row_offsets[row]);
           }
@@ -66,15 +70,12 @@ HWY_NOINLINE HWY_FLATTEN void transpose_cells(const Transposition& matrices,
 #if HWY_TARGET == HWY_SCALAR
 
 template <std::int64_t kWidth>
-constexpr TransposeKernel kTranspose = transpose_cells<kWidth, true>;
+constexpr TransposeKernel kTranspose = transpose_cells<kWidth, Fit::Exact>;
 
 #else
 
 static_assert(kVectorBytes == kBlockWidth || kVectorBytes == kBlockHeight);
 
-// The lines that columns this wide are written to stay in the first-level cache until they are
-// full.
-constexpr std::int64_t kGroupBytes = 256;
 // More rows than this in one set of the cache would evict each other half read.
 constexpr std::int64_t kCacheWays = 8;
 
@@ -166,7 +167,8 @@ HWY_INLINE void prefetch_next_lines(Rows rows) {
 
 /// One row of blocks, `bytes` wide. The last steps back to end there.
 template <std::int64_t kWidth, class Rows, class Columns>
-HWY_INLINE void transpose_across(Rows rows, Columns columns, std::int64_t bytes) {
+HWY_INLINE void transpose_across(Rows rows, Columns columns, std::int64_t bytes,
+                                 Prefetcher& ahead) {
   constexpr std::int64_t kColumns = kBlockWidth / kWidth;
   HWY_UNROLL(1)
   while (bytes > 0) {
@@ -177,6 +179,7 @@ HWY_INLINE void transpose_across(Rows rows, Columns columns, std::int64_t bytes)
     }
     transpose_block<kWidth>(
         rows, [to = columns](auto c, auto v) mutable HWY_ATTR { store(v, U8s(), to.at(c)); });
+    ahead.fetch<std::max<std::int64_t>(kColumns * kVectorBytes / (2 * kCacheLine), 1)>();
     rows.first += kBlockWidth;
     columns.skip(kColumns);
     bytes -= kBlockWidth;
@@ -196,31 +199,31 @@ HWY_INLINE auto spaced(Byte* start, std::int64_t first, std::int64_t pitch,
 /// For matrices at least a block wide. It goes down a group of columns at a time. The
 /// last blocks step back to end with the matrix.
 template <std::int64_t kWidth, bool kEvenRows, bool kEvenColumns, bool kCopiesLines = false>
-HWY_NOINLINE HWY_FLATTEN void transpose_blocks(const Transposition& t, Prefetcher& ahead) {
+HWY_NOINLINE HWY_FLATTEN void transpose_blocks(const Transposition& t, Prefetcher& prefetcher) {
+  Prefetcher ahead = prefetcher;
   constexpr std::int64_t kRows = kVectorBytes / kWidth;
-  constexpr std::int64_t kGroup = (kCopiesLines ? kCacheLine : kGroupBytes) / kWidth;
+  const std::int64_t group = (kCopiesLines ? kCacheLine : t.group_bytes) / kWidth;
   const std::int64_t last_row = std::max<std::int64_t>(t.rows - kRows, 0);
   for (std::int64_t i = 0; i < t.count; ++i) {
-    for (std::int64_t first = 0; first < t.columns; first += kGroup) {
-      const std::int64_t bytes = std::min(kGroup, t.columns - first) * kWidth;
+    for (std::int64_t first = 0; first < t.columns; first += group) {
+      const std::int64_t bytes = std::min(group, t.columns - first) * kWidth;
       std::byte* const top = t.dst + t.dst_offsets[i];
       const std::byte* const left = t.src + t.src_offsets[i] + first * kWidth;
       for (std::int64_t row = 0;; row = std::min(row + kRows, last_row)) {
         const auto rows = spaced<kEvenRows>(left, row, t.row_pitch, t.row_offsets);
         const auto columns =
             spaced<kEvenColumns>(top + row * kWidth, first, t.column_pitch, t.column_offsets);
-        for (std::int64_t at = 0; at < bytes && ahead.next < ahead.end; at += kCacheLine)
-          ahead.fetch<kRows / 2>();
         if (kCopiesLines && bytes == kCacheLine) {
           alignas(kCacheLine) std::byte lines[kRows * kCacheLine];
-          transpose_across<kWidth>(copied<kRows>(lines, rows), columns, kCacheLine);
+          transpose_across<kWidth>(copied<kRows>(lines, rows), columns, kCacheLine, ahead);
         } else {
-          transpose_across<kWidth>(rows, columns, bytes);
+          transpose_across<kWidth>(rows, columns, bytes, ahead);
         }
         if (row == last_row) break;
       }
     }
   }
+  prefetcher.next = ahead.next;
 }
 
 /// The loops keep no state in memory, as any store would queue among the streamed ones.
@@ -360,7 +363,7 @@ void transpose(const Transposition& t, Prefetcher& prefetcher) {
   if (t.joins_channels()) return kChannelKernels<T, true>[t.rows - 2](t, prefetcher);
   if (t.columns == 1 || (t.rows < kRows && !t.may_spill) ||
       (t.columns * kWidth < kBlockWidth && !t.may_overread)) {
-    return transpose_cells<kWidth, true>(t, prefetcher);
+    return transpose_cells<kWidth, Fit::Exact>(t, prefetcher);
   }
   if (t.rows >= kRows) return transpose_in_blocks<kWidth>(t, prefetcher);
   std::int64_t offsets[kRows] = {};  // the missing rows read the first again
@@ -381,12 +384,12 @@ TransposeKernel choose(std::int64_t cell_bytes) {
   if (cell_bytes == 2) return kTranspose<2>;
   if (cell_bytes == 4) return kTranspose<4>;
   if (cell_bytes == 8) return kTranspose<8>;
-  if (cell_bytes == 16) return transpose_cells<16, true>;
-  if (cell_bytes < 4) return transpose_cells<4, true>;
-  if (cell_bytes < 8) return transpose_cells<8, true>;
-  if (cell_bytes < 16) return transpose_cells<16, true>;
-  if (cell_bytes <= 32) return transpose_cells<32, true>;
-  return cell_bytes <= 64 ? transpose_cells<64, true> : transpose_cells<64, false>;
+  if (cell_bytes == 16) return transpose_cells<16, Fit::Exact>;
+  if (cell_bytes < 4) return transpose_cells<4, Fit::Within>;
+  if (cell_bytes < 8) return transpose_cells<8, Fit::Within>;
+  if (cell_bytes < 16) return transpose_cells<16, Fit::Within>;
+  if (cell_bytes <= 32) return transpose_cells<32, Fit::Within>;
+  return cell_bytes <= 64 ? transpose_cells<64, Fit::Within> : transpose_cells<64, Fit::Beyond>;
 }
 
 TurnstileKernel choose_turnstile([[maybe_unused]] std::int64_t cell_bytes) {

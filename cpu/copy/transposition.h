@@ -59,6 +59,8 @@ struct Transposition : MatrixShape {
   const std::int64_t* dst_offsets = &kOneMatrix;
   const std::int64_t* src_offsets = &kOneMatrix;
 
+  /// How much of the rows is taken at a time: whole cache lines.
+  std::int64_t group_bytes = kCacheLine;
   bool aliased = false;  // the rows fall into the same few sets of the first-level cache
   /// A matrix that is smaller than a block is fast only if its rows may be read, and its columns
   /// written, to the block's end. Columns are written in order.

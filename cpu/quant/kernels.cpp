@@ -240,7 +240,13 @@ HWY_FLATTEN void code_vectors(std::byte* dst, const std::byte* src, const BlockR
     };
     // Only the conversion to integers is quick enough to wait for its reads.
     if constexpr (std::is_same_v<typename Coder::To, std::uint8_t>) {
-      in_interleaved_runs(begin, end, kInterleavedPiece, code_part);
+      in_interleaved_runs(
+          begin, end, kInterleavedPiece, [&](std::int64_t from, std::int64_t to) HWY_ATTR {
+            for (std::int64_t at = 0; at < kInterleavedPiece * kFromWidth; at += kCacheLine) {
+              prefetch_for_reading(src, from * kFromWidth + at + kReadAheadBytes);
+            }
+            code_part(from, to);
+          });
     } else {
       code_part(begin, end);
     }
