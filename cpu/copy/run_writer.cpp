@@ -13,14 +13,58 @@ RunWriter::RunWriter(const TileSchedule& copy, const Workspace& space)
   std::fill_n(space.carried, copy.carries, Carried{});
 }
 
+void RunWriter::use_turnstile(const Transposition& matrix, const std::int64_t* lines_end) {
+  const std::int64_t starts = bytes_into_line(copy_.plan.data[kSrc]) | matrix.row_pitch;
+  turnstile_ = {.buffer = space_.turnstile,
+                .row_offsets = matrix.row_offsets,
+                .row_pitch = matrix.row_pitch,
+                .straddles = !copy_.staged && starts % kBlockWidth != 0,
+                .run_offsets = space_.run_offsets};
+  lines_end_ = lines_end;
+}
+
+bool RunWriter::try_turnstile(std::byte* dst, const std::byte* src, std::int64_t place,
+                              Prefetcher& ahead) {
+  if (copy_.turn == nullptr) return false;
+  if (copy_.ragged) {
+    if (!continues(dst, copy_.runs.count(), place)) return false;
+    space_.carried[place].end += Turnstile::kRunBytes;
+  }
+  turnstile_.src = src;
+  turnstile_.fetched = ahead.start;
+  turnstile_.lines = copy_.staged ? lines_end_ : std::min(ahead.next, lines_end_);
+  if (!copy_.staged) ahead.next = turnstile_.lines + space_.spare_lines;
+  if (turnstile_.dst ==
+      nullptr) {  // the first pushes out rubbish, to a place that it will overwrite
+    turnstile_.dst = dst;
+    turnstile_.carry = space_.transposed;
+  }
+  turn(dst, carry_at(place));
+  return true;
+}
+
+/// Writes the strip before, and takes in one for `dst`.
+void RunWriter::turn(std::byte* dst, std::byte* carry) {
+  copy_.turn(turnstile_);
+  turnstile_.dst = dst;
+  turnstile_.carry = carry;
+  turnstile_.turned = !turnstile_.turned;
+}
+
+/// Any strip will push out the last.
+void RunWriter::empty_turnstile() {
+  if (turnstile_.dst != nullptr) turn(nullptr, nullptr);
+}
+
 void RunWriter::open(std::byte* dst, std::int64_t bytes, std::int64_t count, std::int64_t place) {
   runs_.dst = dst;
   runs_.bytes = bytes;
   runs_.count = count;
   if (!copy_.ragged) return;
   place_ = place;
+  if (turnstile_.carry == carry_at(place)) empty_turnstile();
   const Carried carried = copy_.carries > 0 ? space_.carried[place] : Carried{};
-  runs_.join = carried.end == dst && carried.runs == count;
+  runs_.join = continues(dst, count, place);
   runs_.leave = runs_.join || (copy_.carries > 0 && bytes >= kCacheLine);
   if (runs_.join) {
     const std::int64_t carry = copy_.carry_bytes;
@@ -49,6 +93,7 @@ void RunWriter::write(Prefetcher& ahead) {
 }
 
 void RunWriter::finish() {
+  empty_turnstile();
   for (std::int64_t place = 0; place < copy_.carries; ++place) {
     fetch_partial_lines(space_.carried[place].end, space_.carried[place].runs);
     write_carried(place);

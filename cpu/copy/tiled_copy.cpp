@@ -42,14 +42,7 @@ class TileWorker {
     reshape(copy.strip);
     if (copy.output == Output::Runs) list_offsets(space_.run_offsets, copy.runs);
     list_lines();
-    turnstile_ = {
-        .buffer = space_.turnstile,
-        .row_offsets = space_.row_offsets,
-        .row_pitch = matrices_.row_pitch,
-        .look_ahead =
-            !copy.staged &&
-            (bytes_into_line(copy.plan.data[kSrc]) | matrices_.row_pitch) % kBlockWidth != 0,
-        .run_offsets = space_.run_offsets};
+    if (copy.turn != nullptr) writer_.use_turnstile(matrices_, lines_end_);
   }
 
   void run(std::int64_t begin, std::int64_t end) {
@@ -83,7 +76,6 @@ class TileWorker {
 
   void finish() {
     const detail::DefaultFloatEnvironment environment;
-    if (turnstile_.dst != nullptr) turn(nullptr);  // any strip will push out the last
     writer_.finish();
     copy_.writer.finish();
   }
@@ -206,10 +198,7 @@ class TileWorker {
     std::byte* const dst = copy_.plan.data[kDst] + strip.offset(kDst);
     matrices_.src = copy_.staged ? space_.stage + strip.staged_offset()
                                  : copy_.plan.data[kSrc] + strip.offset(kSrc);
-    if (copy_.turn != nullptr && is_whole_) {
-      turnstile_.src = matrices_.src;
-      return turn(dst);
-    }
+    if (is_whole_ && writer_.try_turnstile(dst, matrices_.src, place, ahead_)) return;
     matrices_.may_overread =
         copy_.staged || strip.offset(kSrc) + reach_ + kBlockWidth <= copy_.readable_bytes;
     matrices_.dst = copy_.output == Output::Direct ? dst : space_.transposed;
@@ -219,18 +208,6 @@ class TileWorker {
     if (copy_.output == Output::Scattered) {
       copy_box(box_, kDst, strip.offset(kDst), space_.transposed, copy_.to);
     }
-  }
-
-  /// Writes the strip before, and takes in one for `dst`.
-  void turn(std::byte* dst) {
-    // The first strip pushes out rubbish, to the place that it will overwrite.
-    if (turnstile_.dst == nullptr) turnstile_.dst = dst;
-    turnstile_.ahead.start = ahead_.start;
-    turnstile_.ahead.next = copy_.staged ? lines_end_ : std::min(ahead_.next, lines_end_);
-    copy_.turn(turnstile_);
-    if (!copy_.staged) ahead_.next = turnstile_.ahead.next + space_.spare_lines;
-    turnstile_.dst = dst;
-    turnstile_.turned = !turnstile_.turned;
   }
 
   /// Has the linear engine copy a box between a side and a buffer.
@@ -257,7 +234,6 @@ class TileWorker {
   RunWriter writer_;
   const TransposeKernel transpose_ = transpose_kernel(copy_.moved_bytes());
   Transposition matrices_;
-  Turnstile turnstile_;
   Prefetcher ahead_;
   const std::int64_t* lines_end_;
   int column_axes_ = 0;

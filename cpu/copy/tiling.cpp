@@ -24,8 +24,8 @@ constexpr std::int64_t kAliasingPitch = 1024;
 // The same for the table of recent pages, and how many it holds in each set.
 constexpr std::int64_t kPageTableWay = 1 << 20;
 constexpr std::int64_t kPagesPerSet = 8;
-// Shorter runs cost more to stage one by one than it saves.
-constexpr std::int64_t kMinStagedRunBytes = 512;
+// Shorter runs of the source are slow to read, and cost more to stage one by one than it saves.
+constexpr std::int64_t kShortRunBytes = 512;
 
 // A buffered strip shares the first-level cache with what it reads. A larger one starts to miss it.
 constexpr std::int64_t kStripBytes = 10 << 10;
@@ -95,7 +95,7 @@ Tiling::Tiling(const detail::CopyPlan& plan, std::int64_t traffic)
     strip = direct ? direct_strip() : buffered_strip();
     best_matrices(strip, matrices);
   }
-  ragged = streams && is_ragged(plan);
+  ragged = streams && run_alignment(plan) < kCacheLine;
   choose_tile_and_band(traffic);
 }
 
@@ -108,7 +108,7 @@ void Tiling::choose_reading() {
   const std::int64_t rows = Turnstile::kRunBytes / cell_bytes(kSrc);
   const bool thrashes = prefetches && pitch != 0 && size(0) > kPagesPerSet &&
                         rows * std::gcd(pitch, kPageTableWay) > kPagesPerSet * kPageTableWay;
-  staged = gapped[kSrc] || (run >= kMinStagedRunBytes && (thrashes || widths[kDst] < widths[kSrc]));
+  staged = gapped[kSrc] || (run >= kShortRunBytes && (thrashes || widths[kDst] < widths[kSrc]));
   moved = staged && widths[kDst] <= widths[kSrc] ? kDst : kSrc;
   aliased = !staged && pitch > kCacheLine && (pitch + kCacheLine / 2) % kAliasingPitch < kCacheLine;
 }
@@ -154,16 +154,16 @@ void Tiling::grow_to(Box& box, int side, std::int64_t cells) const {
   }
 }
 
-bool Tiling::is_ragged(const detail::CopyPlan& plan) const {
+/// The largest power of two, up to a cache line, at whose multiples all runs start and end.
+std::int64_t Tiling::run_alignment(const detail::CopyPlan& plan) const {
   const Run run = run_of(strip, kDst);
   std::int64_t edges = bytes_into_line(plan.data[kDst]) | run.cells * cell_bytes(kDst) |
                        size(run.axes - 1) * stride(run.axes - 1, kDst);
   for (int axis = run.axes; axis < rank; ++axis) edges |= stride(axis, kDst);
-  return edges % kCacheLine != 0;
+  return std::gcd(edges, kCacheLine);
 }
 
 void Tiling::fit_turnstile(const detail::CopyPlan& plan) {
-  if (!has_blocks(moved_bytes())) return;
   const std::int64_t rows = Turnstile::kRunBytes / moved_bytes();
   const std::int64_t columns = Turnstile::columns(moved_bytes());
   std::fill_n(strip.begin(), rank, 1);
@@ -171,10 +171,13 @@ void Tiling::fit_turnstile(const detail::CopyPlan& plan) {
   grow_to(strip, kSrc, columns);
   const Run runs[] = {run_of(strip, kDst), run_of(strip, kSrc)};
   if (runs[kDst].cells == rows && runs[kSrc].cells == columns &&
-      cells_of(strip) == rows * columns && strip[0] * moved_bytes() % kBlockHeight == 0 &&
-      !is_ragged(plan)) {
+      cells_of(strip) == rows * columns && strip[0] * moved_bytes() % kBlockHeight == 0) {
     matrices = {runs[kDst].axes, runs[kSrc].axes, {moved_bytes(), rows, columns}};
-    turn = turnstile_kernel(moved_bytes());
+    // The first and last strips of ragged runs cannot go through it, so they must be few.
+    const std::int64_t alignment = run_alignment(plan);
+    const int along = runs[kDst].axes - 1;
+    if (alignment < kCacheLine && size(along) * stride(along, kDst) < kPageBytes) return;
+    turn = turnstile_kernel(moved_bytes(), alignment);
   }
 }
 
@@ -289,9 +292,11 @@ Box Tiling::widened(const Box& part, std::int64_t bytes) const {
   for (Box grown = box;; box = grown) {
     const Run run = run_of(box, kSrc);
     axis = order[kSrc][run.axes - 1];
+    const std::int64_t run_bytes = run.cells * cell_bytes(kSrc);
     // Going along an axis that ragged runs soon lead on to would cut them short.
-    const bool cuts_runs = ragged && axis >= first_later && stride(axis, kDst) < kPageBytes;
-    if (cuts_runs || run.cells * cell_bytes(kSrc) >= kPageBytes || !grow(grown, kSrc) ||
+    const bool cuts_runs =
+        ragged && axis >= first_later && strip[axis] == 1 && stride(axis, kDst) < kPageBytes;
+    if (run_bytes >= (cuts_runs ? kShortRunBytes : kPageBytes) || !grow(grown, kSrc) ||
         cells_of(grown) * moved_bytes() / 2 >= bytes) {
       break;
     }

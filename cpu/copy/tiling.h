@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "cpu/copy/permutation.h"
-#include "cpu/copy/transposition.h"
+#include "cpu/copy/turnstile.h"
 
 namespace plait::cpu {
 
@@ -54,7 +54,7 @@ struct Tiling : Permutation {
   void choose_reading();
   bool columns_collide(std::int64_t bytes) const;
   bool can_be_direct() const;
-  bool is_ragged(const detail::CopyPlan& plan) const;
+  std::int64_t run_alignment(const detail::CopyPlan& plan) const;
   Box first_box(std::int64_t small) const;
   bool grow(Box& box, int side) const;
   void grow_to(Box& box, int side, std::int64_t cells) const;

@@ -1,7 +1,4 @@
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <cstring>
 #include <utility>
 
 #include "core/src/base/rounding.h"
@@ -14,7 +11,7 @@
 
 #include <hwy/highway.h>
 
-#include "cpu/simd/bytes-inl.h"
+#include "cpu/copy/block-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -73,97 +70,6 @@ template <std::int64_t kWidth>
 constexpr TransposeKernel kTranspose = transpose_cells<kWidth, Fit::Exact>;
 
 #else
-
-static_assert(kVectorBytes == kBlockWidth || kVectorBytes == kBlockHeight);
-
-// More rows than this in one set of the cache would evict each other half read.
-constexpr std::int64_t kCacheWays = 8;
-
-/// Keeps the compiler from rewriting the sums that use `pointer`, which it does for the worse.
-template <class Byte>
-HWY_INLINE Byte* opaque(Byte* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
-}
-
-// The ways to find a block's rows or columns. Each is asked for them in order.
-
-template <class Byte>
-struct Listed {
-  Byte* first;
-  const std::int64_t* offsets;
-  HWY_INLINE Byte* at(std::int64_t i) const { return first + offsets[i]; }
-  HWY_INLINE void skip(std::int64_t count) { offsets += count; }
-};
-
-/// Four from each pointer, which x86 addresses with no further instruction.
-template <class Byte>
-struct Even {
-  Byte* first;
-  std::int64_t pitch;
-  HWY_INLINE Byte* at(std::int64_t i) {
-    if (i % 4 == 0) first = opaque(first + (i > 0 ? 4 * pitch : 0));
-    return first + i % 4 * pitch;
-  }
-  HWY_INLINE void skip(std::int64_t count) { first += count * pitch; }
-};
-
-/// Takes `kCount` vectors from `get()`, and transposes the cells in each 16 bytes of them: it calls
-/// `put(i, vector)` with the i-th part of the columns. Halving the job keeps few vectors alive.
-template <std::int64_t kWidth, std::int64_t kCount, class Get, class Put>
-HWY_INLINE void shuffle(const Get& get, Put put) {
-  if constexpr (kCount == 1) {
-    put(0, get());
-  } else {
-    const hn::ScalableTag<hwy::UnsignedFromSize<kWidth * kCount / 2>> d;
-    hn::Vec<decltype(d)> halves[2][kCount / 2];
-    shuffle<kWidth, kCount / 2>(get,
-                                [&](auto i, auto v) HWY_ATTR { halves[0][i] = hn::BitCast(d, v); });
-    shuffle<kWidth, kCount / 2>(get,
-                                [&](auto i, auto v) HWY_ATTR { halves[1][i] = hn::BitCast(d, v); });
-    [&]<std::int64_t... I>(std::integer_sequence<std::int64_t, I...>) HWY_ATTR {
-      ((put(2 * I, hn::BitCast(U8s(), hn::InterleaveLower(d, halves[0][I], halves[1][I]))),
-        put(2 * I + 1, hn::BitCast(U8s(), hn::InterleaveUpper(d, halves[0][I], halves[1][I])))),
-       ...);
-    }
-    (std::make_integer_sequence<std::int64_t, kCount / 2>());
-  }
-}
-
-/// Calls `put(i, vector)` for each column of a block, in order.
-template <std::int64_t kWidth, class Rows, class Put, class D = U8s>
-HWY_INLINE void transpose_block(Rows rows, Put put) {
-  constexpr std::int64_t kColumns = kBlockWidth / kWidth;
-  const hn::Full128<std::uint8_t> block;
-  Rows lower_rows = rows;  // for the second half of a wide vector
-  lower_rows.skip(kColumns);
-  std::int64_t row = 0;
-  const auto get = [&]() HWY_ATTR {
-    const auto first = load(block, rows.at(row++));
-    if constexpr (hn::MaxLanes(D()) == kBlockWidth) {
-      return first;
-    } else {
-      return hn::Combine(D(), load(block, lower_rows.at(row - 1)), first);
-    }
-  };
-  shuffle<kWidth, kColumns>(get, put);
-}
-
-/// Copies a line of each of a block's rows to `lines`, so that each is read once.
-template <std::int64_t kRows, class Rows>
-HWY_INLINE Even<const std::byte> copied(std::byte* lines, Rows rows) {
-  HWY_UNROLL(32)
-  for (std::int64_t r = 0; r < kRows; ++r)
-    copy_fixed<kCacheLine>(lines + r * kCacheLine, rows.at(r));
-  return {lines, kCacheLine};
-}
-
-/// A load that straddles two lines is several times slower if it has to wait for one of them.
-template <std::int64_t kRows, class Rows>
-HWY_INLINE void prefetch_next_lines(Rows rows) {
-  HWY_UNROLL(32)
-  for (std::int64_t r = 0; r < kRows; ++r) prefetch_for_reading(rows.at(r), 2 * kCacheLine - 1);
-}
 
 /// One row of blocks, `bytes` wide. The last steps back to end there.
 template <std::int64_t kWidth, class Rows, class Columns>
@@ -224,52 +130,6 @@ HWY_NOINLINE HWY_FLATTEN void transpose_blocks(const Transposition& t, Prefetche
     }
   }
   prefetcher.next = ahead.next;
-}
-
-/// The loops keep no state in memory, as any store would queue among the streamed ones.
-template <std::int64_t kWidth, bool kTurned>
-HWY_NOINLINE HWY_FLATTEN void pass_turnstile(const Turnstile& t) {
-  constexpr std::int64_t kRows = kVectorBytes / kWidth;
-  constexpr std::int64_t kColumns = kBlockWidth / kWidth;
-  constexpr std::int64_t kTogether = std::max<std::int64_t>(kColumns, 4);  // columns
-  constexpr std::int64_t kAlong = kTurned ? Turnstile::kPitch : kVectorBytes;
-  constexpr std::int64_t kAcross = kTurned ? kVectorBytes : Turnstile::kPitch;
-  const std::byte* const fetched = t.ahead.start;
-  const std::int64_t* line = t.ahead.next;
-  for (std::int64_t k = 0; k < Turnstile::kSide; ++k) {
-    Even<const std::byte> rows{t.src + t.row_offsets[k * kRows], t.row_pitch};
-    if (t.look_ahead) prefetch_next_lines<kRows>(rows);
-    alignas(kCacheLine) std::byte lines[kRows * kCacheLine];
-    if constexpr (kRows > kCacheWays) rows = copied<kRows>(lines, rows);
-    HWY_UNROLL(1)
-    for (std::int64_t first = 0; first < Turnstile::columns(kWidth); first += Turnstile::kSide) {
-      std::byte* slots = t.buffer + first * Turnstile::kPitch + k * kAcross;
-      auto* dst = reinterpret_cast<std::uint8_t*>(t.dst + t.run_offsets[first + k]);
-      const auto make_room = [&]() HWY_ATTR {
-        for (std::int64_t i = 0; i < kTogether / 2; ++i) prefetch_for_later(fetched, *line++);
-        for (std::int64_t i = 0; i < kTogether; ++i) {
-          hn::Stream(load(U8s(), slots + i * kAlong), U8s(), dst + i * kVectorBytes);
-        }
-      };
-      HWY_UNROLL(1)
-      for (std::int64_t group = 0; group < Turnstile::kSide; group += kTogether) {
-        for (std::int64_t block = 0; block < kTogether; block += kColumns) {
-          transpose_block<kWidth>(rows, [&](auto c, auto v) HWY_ATTR {
-            if (block + c == 0) make_room();
-            store(v, U8s(), slots + (block + c) * kAlong);
-          });
-          rows.first += kBlockWidth;
-        }
-        slots += kTogether * kAlong;
-        dst += kTogether * kVectorBytes;
-      }
-    }
-  }
-}
-
-template <std::int64_t kWidth>
-void turn(const Turnstile& t) {
-  (t.turned ? pass_turnstile<kWidth, true> : pass_turnstile<kWidth, false>)(t);
 }
 
 /// For matrices of up to `kColumns`, less than a block. The compiler drops the shuffles that only
@@ -343,7 +203,7 @@ constexpr TransposeKernel kChannelKernels[] = {transpose_channels<T, 2, kInterle
 template <std::int64_t kWidth>
 void transpose_in_blocks(const Transposition& t, Prefetcher& prefetcher) {
   constexpr std::int64_t kColumns = kBlockWidth / kWidth;
-  if constexpr (kColumns > 1) {
+  if constexpr (kColumns > 2) {
     if (t.columns <= kColumns / 2) return transpose_narrow<kWidth, kColumns / 2>(t, prefetcher);
     if (t.columns < kColumns) return transpose_narrow<kWidth, kColumns - 1>(t, prefetcher);
   }
@@ -392,16 +252,6 @@ TransposeKernel choose(std::int64_t cell_bytes) {
   return cell_bytes <= 64 ? transpose_cells<64, Fit::Within> : transpose_cells<64, Fit::Beyond>;
 }
 
-TurnstileKernel choose_turnstile([[maybe_unused]] std::int64_t cell_bytes) {
-#if HWY_TARGET != HWY_SCALAR
-  if constexpr (kVectorBytes == kBlockHeight) {
-    constexpr TurnstileKernel kKernels[] = {turn<1>, turn<2>, turn<4>, turn<8>};
-    if (has_blocks(cell_bytes)) return kKernels[width_index(cell_bytes)];
-  }
-#endif
-  return nullptr;
-}
-
 }  // namespace
 }  // namespace plait::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -411,10 +261,6 @@ namespace plait::cpu {
 
 TransposeKernel transpose_kernel(std::int64_t cell_bytes) {
   return PLAIT_DISPATCH(choose)(cell_bytes);
-}
-
-TurnstileKernel turnstile_kernel(std::int64_t cell_bytes) {
-  return PLAIT_DISPATCH(choose_turnstile)(cell_bytes);
 }
 
 }  // namespace plait::cpu

@@ -2,7 +2,6 @@
 
 // The kernels that transpose, which are compiled once per instruction set.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -73,37 +72,5 @@ struct Transposition : MatrixShape {
 /// On the way it has `ahead` fetch about half as much as it reads.
 using TransposeKernel = void (*)(const Transposition& matrices, Prefetcher& ahead);
 TransposeKernel transpose_kernel(std::int64_t cell_bytes);
-
-/// The fastest way to stream whole cache lines. Each block of a strip takes the place, in a buffer,
-/// of as much of the strip before, which it writes out. Reading and writing then overlap, and every
-/// store finds its line in the first-level cache. The buffer is squares of 16 x 16 vectors: filled
-/// along their rows, they are emptied and refilled along their columns, and so on by turns.
-struct Turnstile {
-  static constexpr std::int64_t kSide = 16;
-  static constexpr std::int64_t kRunBytes = kSide * kBlockHeight;
-  static constexpr std::int64_t kPitch = kRunBytes + kCacheLine;
-
-  static constexpr std::int64_t columns(std::int64_t cell_bytes) {
-    return std::max(kSide, kCacheLine / cell_bytes);
-  }
-
-  std::byte* buffer;  // of `columns` times `kPitch` bytes
-  bool turned = false;
-
-  /// The strip that goes in: as in a Transposition, with rows evenly spaced within each block.
-  const std::byte* src = nullptr;
-  const std::int64_t* row_offsets;
-  std::int64_t row_pitch;
-  bool look_ahead;
-  /// Where the strip in the buffer goes, in runs that start cache lines.
-  std::byte* dst = nullptr;
-  const std::int64_t* run_offsets;
-  /// As many lines are fetched as the strip has, whatever the list's `end`.
-  Prefetcher ahead = {};
-};
-
-using TurnstileKernel = void (*)(const Turnstile& turnstile);
-/// Null if there is none for these cells, or for this instruction set.
-TurnstileKernel turnstile_kernel(std::int64_t cell_bytes);
 
 }  // namespace plait::cpu

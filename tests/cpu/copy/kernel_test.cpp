@@ -101,11 +101,46 @@ TEST(EveryTarget, TransposesAcrossSeveralTiles) {
   });
 }
 
+// Long enough for several strips to join their runs, with edges on both sides.
+TEST(EveryTarget, TransposesLongRunsThatStartAnywhereInALine) {
+  on_every_path([] {
+    for (const ScalarType dtype : kOnePerWidth) {
+      const std::int64_t line = 64 / element_size(dtype);
+      for (const std::int64_t rows : {72 * line, 65 * line + 1, 73 * line - 3}) {
+        const View src =
+            dense_view(dtype, {rows, 3 * std::max<std::int64_t>(line, 16) + 5}, {1, 0}, rows % 2);
+        ASSERT_EQ(check_copy(kCpu, dense_view(dtype, src.sizes), src), "");
+      }
+    }
+  });
+}
+
+TEST(EveryTarget, PermutesDenseTensorsOfSeveralTiles) {
+  Random random(13);
+  on_every_path([&] {
+    for (int i = 0; i < 30; ++i) {
+      const ScalarType from = kOnePerWidth[i % 5];
+      const ScalarType to = i % 3 == 0 ? kOnePerWidth[pick(random, 0, 4)] : from;
+      Dims sizes;
+      Dims order;
+      const std::int64_t bytes = 150'000 / std::max(element_size(from), element_size(to));
+      for (std::int64_t left = bytes; left > 1 && sizes.size() < 6; left /= sizes.back()) {
+        sizes.push_back(std::min(
+            i % 4 == 0 ? std::int64_t{2} << pick(random, 0, 6) : pick(random, 2, 90), left));
+        order.push_back(std::ssize(order));
+        std::swap(order[order.size() - 1], order[pick(random, 0, std::ssize(order) - 1)]);
+      }
+      const View src = dense_view(from, sizes, order);
+      ASSERT_EQ(check_copy(kCpu, dense_view(to, src.sizes, {}, i % 2), src), "");
+    }
+  });
+}
+
 TEST(EveryTarget, TransposesRowsThatShareTheirPlaceInTheCaches) {
   on_every_path([] {
     for (const ScalarType dtype : {kUInt8, kFloat32}) {
-      const std::int64_t pitch = (32 << 10) / element_size(dtype);
-      const View src{dtype, {pitch - 3, 35}, {1, pitch}, 1};
+      const std::int64_t pitch = (32 << 10) * (dtype == kUInt8 ? 1 : 4) / element_size(dtype);
+      const View src{dtype, {2045, 35}, {1, pitch}, 1};
       ASSERT_EQ(check_copy(kCpu, dense_view(dtype, src.sizes), src), "");
     }
   });
