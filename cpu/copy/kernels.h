@@ -39,6 +39,7 @@ struct Runs {
   std::int64_t count = 0;
   /// Only whole cache lines can be streamed. So runs that others continue may leave their last,
   /// partial lines to those, which join them: they find those bytes before their own in the buffer.
+  /// Runs that join also leave.
   bool join = true;
   bool leave = true;
 };

@@ -108,7 +108,7 @@ HWY_NOINLINE void stream_runs(const Runs& runs, Prefetcher& prefetcher) {
 }
 
 void stream_runs(const Runs& runs, Prefetcher& ahead) {
-  (runs.join && runs.leave ? stream_runs<true> : stream_runs<false>)(runs, ahead);
+  (runs.join ? stream_runs<true> : stream_runs<false>)(runs, ahead);
 }
 
 void store_runs(const Runs& runs, Prefetcher& prefetcher) {

@@ -59,7 +59,7 @@ Permutation::Permutation(const CopyPlan& plan)
 }
 
 Box Permutation::whole() const {
-  Box box;
+  Box box = {};
   for (int axis = 0; axis < rank; ++axis) box[axis] = size(axis);
   return box;
 }

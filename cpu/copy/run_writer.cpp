@@ -34,8 +34,8 @@ bool RunWriter::try_turnstile(std::byte* dst, const std::byte* src, std::int64_t
   turnstile_.fetched = ahead.start;
   turnstile_.lines = copy_.staged ? lines_end_ : std::min(ahead.next, lines_end_);
   if (!copy_.staged) ahead.next = turnstile_.lines + space_.spare_lines;
-  if (turnstile_.dst ==
-      nullptr) {  // the first pushes out rubbish, to a place that it will overwrite
+  // The first pushes out rubbish, to a place that it will overwrite.
+  if (turnstile_.dst == nullptr) {
     turnstile_.dst = dst;
     turnstile_.carry = space_.transposed;
   }
@@ -104,10 +104,9 @@ void RunWriter::convert(Prefetcher& ahead) const {
   const RunCopier& writer = copy_.writer;
   for (std::int64_t run = 0; run < runs_.count; ++run) {
     std::byte* const dst = runs_.dst + runs_.dst_offsets[run];
-    const bool joins = copy_.ragged && runs_.join;
-    const bool leaves = copy_.ragged && runs_.leave;
-    const std::int64_t joined = joins ? elements_in(bytes_into_line(dst)) : 0;
-    const std::int64_t left = leaves ? elements_in(bytes_into_line(dst + runs_.bytes)) : 0;
+    const std::int64_t joined = copy_.ragged && runs_.join ? elements_in(bytes_into_line(dst)) : 0;
+    const std::int64_t left =
+        copy_.ragged && runs_.leave ? elements_in(bytes_into_line(dst + runs_.bytes)) : 0;
     writer.run(dst - joined * writer.dst_width(),
                runs_.src + run * runs_.src_pitch - joined * writer.src_width(),
                joined + elements_in(runs_.bytes) - left, ahead);
@@ -124,7 +123,8 @@ void RunWriter::write_carried(std::int64_t place) const {
   const Carried carried = std::exchange(space_.carried[place], {});
   for (std::int64_t run = 0; run < carried.runs; ++run) {
     std::byte* const end = carried.end + space_.run_offsets[run];
-    const std::int64_t count = elements_in(bytes_into_line(end));
+    // A complex element may lie across the start of the line.
+    const std::int64_t count = ceil_div(bytes_into_line(end), copy_.writer.dst_width());
     const std::byte* const carry_end = carry_at(place) + (run + 1) * copy_.carry_bytes;
     copy_.writer.run(end - count * copy_.writer.dst_width(),
                      carry_end - count * copy_.writer.src_width(), count);

@@ -7,9 +7,6 @@
 namespace plait::cpu {
 namespace {
 
-// A footprint in more places than this is mostly gaps.
-constexpr std::int64_t kMaxFetchedRuns = 2048;
-
 /// An odd number of lines spreads a buffer's runs over all the cache's sets.
 std::int64_t pitch_for(std::int64_t bytes) { return round_up(bytes, kCacheLine) | kCacheLine; }
 
@@ -31,7 +28,7 @@ TileSchedule::TileSchedule(const detail::CopyPlan& copy_plan, std::int64_t traff
   if (staged) lay_out_stage();
   if (output != Output::Direct) lay_out_runs();
   order_strips();
-  if (prefetches) choose_fetching();
+  if (prefetches && !gapped[kSrc]) choose_fetching();
 }
 
 void TileSchedule::lay_out_stage() {
@@ -82,8 +79,6 @@ void TileSchedule::order_strips() {
 
 void TileSchedule::choose_fetching() {
   fetched = footprint_of(tile, kSrc);
-  const std::int64_t count = fetched.places.count();
-  if (count > kMaxFetchedRuns) return;
   std::int64_t starts = bytes_into_line(plan.data[kSrc]) | fetched.start;
   for (int i = 0; i < fetched.places.rank(); ++i) starts |= fetched.places[i].stride;
   for (int i = tile_loops; i < loop_count; ++i) {

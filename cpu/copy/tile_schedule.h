@@ -85,7 +85,7 @@ class StripCursor {
   bool is_whole() const { return cut_axes_ == 0; }
   /// The part of a box that starts here and lies inside the tensor.
   Box clip(const Box& box) const {
-    Box inside;
+    Box inside = {};
     for (int axis = 0; axis < copy_.rank; ++axis) {
       inside[axis] = std::clamp<std::int64_t>(copy_.size(axis) - origin_[axis], 0, box[axis]);
     }

@@ -165,10 +165,10 @@ class TileWorker {
     ahead_ = {copy_.plan.data[kSrc], line, line};
   }
 
-  /// Copies the tile that starts at `strip` to the stage, and prefetches the rest of it meanwhile.
+  /// Copies the tile that starts at `strip` to the stage.
   void stage(const StripCursor& strip) {
     const Box box = strip.clip(copy_.tile);
-    ahead_.end = lines_end_;
+    ahead_.end = lines_end_;  // the rest of this tile
     if (copy_.gapped[kSrc])
       return copy_box(box, kSrc, strip.offset(kSrc), space_.stage, copy_.from);
     const int run_axes = copy_.run_of(copy_.tile, kSrc).axes;

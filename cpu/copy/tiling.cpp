@@ -21,7 +21,7 @@ constexpr std::int64_t kMaxColumnsPerSet = 8;
 constexpr std::int64_t kGroupBytes = 256;
 // Rows a multiple of this apart share at most four of those sets.
 constexpr std::int64_t kAliasingPitch = 1024;
-// The same for the table of recent pages, and how many it holds in each set.
+// The bytes after which the sets of the table of recent pages repeat, and how many each holds.
 constexpr std::int64_t kPageTableWay = 1 << 20;
 constexpr std::int64_t kPagesPerSet = 8;
 // Shorter runs of the source are slow to read, and cost more to stage one by one than it saves.
@@ -35,16 +35,16 @@ constexpr std::int64_t kTileBytes = 64 << 10;
 // A staged tile is read in long runs. It may fill that cache, if that leaves enough tiles to share
 // among threads.
 constexpr std::int64_t kStagedTileBytes = 512 << 10;
-constexpr std::int64_t kMinTiles = 32;
+constexpr std::int64_t kMinTiles = 16;
 // The hardware prefetches a run only to the end of its page, and must look up each page once.
 constexpr std::int64_t kPageBytes = 4096;
 
 // What the parts of a strip's work cost, in cycles; fitted on Zen 3.
 constexpr std::int64_t kStripCycles = 150;
 constexpr std::int64_t kMatrixCycles = 25;
-constexpr std::int64_t kColumnCycles = 10;               // where cells move one by one
-constexpr std::int64_t kBlockCycles[] = {50, 18, 9, 5};  // by `width_index`
-constexpr std::int64_t kLineCycles = 4;                  // from the second-level cache
+constexpr std::int64_t kColumnCycles = 10;                            // where cells move one by one
+constexpr std::array<std::int64_t, 4> kBlockCycles = {50, 18, 9, 5};  // by `width_index`
+constexpr std::int64_t kLineCycles = 4;                               // from the second-level cache
 constexpr std::int64_t kAliasedLineCycles = 9;
 constexpr std::int64_t kCachedRunCycles = 40;
 // A run in memory starts in another page, whose address is not at hand.
@@ -65,7 +65,7 @@ std::int64_t cycles_for(const MatrixShape& m) {
       !m.even_columns || width < kBlockWidth ? 2 : !m.even_rows || height < kBlockHeight;
   const std::int64_t sixths = (6 + lists) * (width <= kBlockWidth / 2 ? 2 : 3) / 3;
   const std::int64_t across =
-      ceil_div(width, kBlockWidth) * kBlockCycles[width_index(m.cell_bytes) % 4] * sixths / 6;
+      ceil_div(width, kBlockWidth) * kBlockCycles.at(width_index(m.cell_bytes)) * sixths / 6;
   return kMatrixCycles + ceil_div(height, kBlockHeight) * (across + kLineCycles);
 }
 
@@ -96,7 +96,7 @@ Tiling::Tiling(const detail::CopyPlan& plan, std::int64_t traffic)
     best_matrices(strip, matrices);
   }
   ragged = streams && run_alignment(plan) < kCacheLine;
-  choose_tile_and_band(traffic);
+  choose_tile_and_band();
 }
 
 void Tiling::choose_reading() {
@@ -246,7 +246,7 @@ std::int64_t Tiling::cost_of(const Box& box) const {
   return cycles * 1024 / cells;
 }
 
-/// From the least box that will do, follows the cheaper of the two ways to grow, and keeps the
+/// From a box that is too small, follows the cheaper of the two ways to grow, and keeps the
 /// best.
 Box Tiling::buffered_strip() const {
   Box box = first_box(kStripBytes);
@@ -270,11 +270,13 @@ Box Tiling::buffered_strip() const {
   }
 }
 
+/// The largest part that leaves enough of them to share among threads.
+std::int64_t Tiling::shared_bytes() const { return cells_of(whole()) * moved_bytes() / kMinTiles; }
+
 /// With no buffer to keep small, it is about square, and up to a tile in size. A small job has
 /// smaller ones, whose lists of offsets are quicker to make.
 Box Tiling::direct_strip() const {
-  const std::int64_t share = 2 * cells_of(whole()) * moved_bytes() / kMinTiles;
-  const std::int64_t bytes = std::clamp(share, kTileBytes / 4, kTileBytes);
+  const std::int64_t bytes = std::clamp(shared_bytes(), kTileBytes / 4, kTileBytes);
   Box box = first_box(bytes);
   while (cells_of(box) * moved_bytes() < bytes) {
     const int side = run_of(box, kDst).cells <= run_of(box, kSrc).cells ? kDst : kSrc;
@@ -308,10 +310,10 @@ Box Tiling::widened(const Box& part, std::int64_t bytes) const {
   return box;
 }
 
-void Tiling::choose_tile_and_band(std::int64_t traffic) {
+void Tiling::choose_tile_and_band() {
   std::int64_t bytes = kTileBytes;
   if (staged) {
-    bytes = std::clamp(traffic / kMinTiles, kTileBytes / 2, kStagedTileBytes);
+    bytes = std::clamp(shared_bytes(), kTileBytes / 2, kStagedTileBytes);
   } else if (turn != nullptr && moved_bytes() < 4) {
     bytes *= 2;  // their strips are so tall that the source's runs would be short
   }

@@ -40,7 +40,7 @@ struct Tiling : Permutation {
 
   /// What is transposed at once, within the first-level cache. Only each side's first axis that is
   /// not whole can have more than one cell.
-  Box strip;
+  Box strip = {};
   Matrices matrices;
   /// Null unless whole strips go through a Turnstile.
   TurnstileKernel turn = nullptr;
@@ -62,9 +62,10 @@ struct Tiling : Permutation {
   std::int64_t best_matrices(const Box& box, Matrices& best) const;
   std::int64_t cost_of(const Box& box) const;
   Box buffered_strip() const;
+  std::int64_t shared_bytes() const;
   Box direct_strip() const;
   Box widened(const Box& part, std::int64_t bytes) const;
-  void choose_tile_and_band(std::int64_t traffic);
+  void choose_tile_and_band();
 };
 
 }  // namespace plait::cpu

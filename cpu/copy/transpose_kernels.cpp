@@ -29,7 +29,7 @@ HWY_NOINLINE HWY_FLATTEN void transpose_cells(const Transposition& matrices,
   Prefetcher ahead = prefetcher;
   constexpr bool kFits = kFit != Fit::Beyond;
   const std::int64_t cell = kFit == Fit::Exact ? kPiece : t.cell_bytes;
-  const auto move_exactly = [cell](std::byte* to, const std::byte* from) HWY_ATTR {
+  const auto move_exactly = [=](std::byte* to, const std::byte* from) HWY_ATTR {
     constexpr std::int64_t kPart = kFits ? (kPiece + 1) / 2 : kPiece;
     copy_fixed<kPart>(to, from);
     if constexpr (!kFits) {
@@ -83,8 +83,8 @@ HWY_INLINE void transpose_across(Rows rows, Columns columns, std::int64_t bytes,
       columns.skip(bytes / kWidth - kColumns);
       bytes = kBlockWidth;
     }
-    transpose_block<kWidth>(
-        rows, [to = columns](auto c, auto v) mutable HWY_ATTR { store(v, U8s(), to.at(c)); });
+    Columns to = columns;
+    transpose_block<kWidth>(rows, [&](auto c, auto v) HWY_ATTR { store(v, U8s(), to.at(c)); });
     ahead.fetch<std::max<std::int64_t>(kColumns * kVectorBytes / (2 * kCacheLine), 1)>();
     rows.first += kBlockWidth;
     columns.skip(kColumns);

@@ -14,6 +14,9 @@ const std::byte* bytes_of(const float* floats) {
   return reinterpret_cast<const std::byte*>(floats);
 }
 
+// A transpose works in whole blocks, so it goes between buffers of its own, this wide.
+constexpr std::int64_t kColumns = 128;
+
 /// Transposes `kPanelRows` rows of `columns` floats, a multiple of `kPanelRows`. Pitches count
 /// floats.
 void transpose(float* dst, std::int64_t dst_pitch, const float* src, std::int64_t src_pitch,
@@ -28,6 +31,12 @@ void transpose(float* dst, std::int64_t dst_pitch, const float* src, std::int64_
   matrix.src = bytes_of(src);
   matrix.row_pitch = src_pitch * kWidth;
   matrix.column_pitch = dst_pitch * kWidth;
+  std::int64_t row_offsets[kPanelRows];
+  std::int64_t column_offsets[kColumns];
+  for (std::int64_t i = 0; i < kPanelRows; ++i) row_offsets[i] = i * matrix.row_pitch;
+  for (std::int64_t i = 0; i < columns; ++i) column_offsets[i] = i * matrix.column_pitch;
+  matrix.row_offsets = row_offsets;
+  matrix.column_offsets = column_offsets;
   Prefetcher nothing;
   transpose_kernel(kWidth)(matrix, nothing);
 }
@@ -35,8 +44,6 @@ void transpose(float* dst, std::int64_t dst_pitch, const float* src, std::int64_
 }  // namespace
 
 void pack_panel(float* panel, const Row* rows, std::int64_t count, std::int64_t length) {
-  // A transpose works in whole blocks, so it goes between buffers of its own.
-  constexpr std::int64_t kColumns = 128;
   constexpr std::int64_t kFloats = kPanelRows * kColumns;
   alignas(kCacheLine) float staged[kFloats] = {};
   alignas(kCacheLine) float transposed[kFloats];

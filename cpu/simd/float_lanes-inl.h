@@ -2,7 +2,8 @@
 // set, and empty for the scalar one. Highway's own narrowing conversions are used only where they
 // are hardware instructions: its emulations truncate, and lose infinity and NaN.
 //
-// float8 goes by way of bfloat16, which holds it exactly and fits twice the lanes of a float32.
+// float8 mostly goes by way of bfloat16, which holds it exactly and fits twice the lanes of a
+// float32.
 
 #if defined(PLAIT_FLOAT_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLAIT_FLOAT_LANES_INL_H

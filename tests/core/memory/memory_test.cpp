@@ -98,7 +98,8 @@ TEST_F(CpuAllocator, AFullCacheGivesUpWhatHasBeenIdleLongest) {
 }
 
 TEST_F(CpuAllocator, ServesScratchUnlessTheContextHasAnAllocatorWithRoom) {
-  const Tensor x = arange(90'000).view({300, 300}).transpose(0, 1);
+  // Converting as it transposes takes a buffer.
+  const Tensor x = arange(90'000).to(kFloat64).view({300, 300}).transpose(0, 1);
   const Tensor out = empty({300, 300});
   const auto blocks_taken = [&](const Context& context) {
     allocator->trim();

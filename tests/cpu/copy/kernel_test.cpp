@@ -253,6 +253,21 @@ TEST(EveryTarget, CopiesComplexNumbersAlignedToOnePart) {
   });
 }
 
+TEST(EveryTarget, StreamsComplexNumbersThatLieAcrossCacheLines) {
+  const Tensor parts = arange(2 * 1100 * 35);
+  const Tensor src = parts.reinterpret(kComplex64).view({1100, 35}).transpose(0, 1);
+  const auto expected = parts.view({1100, 35, 2}).transpose(0, 1).to_vector<float>();
+  on_every_path([&] {
+    for (const Tensor& from : {src, src.to(kComplex128)}) {
+      const Tensor out = zeros({1 + parts.numel()});
+      from_blob(static_cast<void*>(out.mutable_data_ptr<float>() + 1), src.sizes(),
+                {.dtype = kComplex64})
+          .copy_(from);
+      EXPECT_EQ(out.slice(0, 1).to_vector<float>(), expected);
+    }
+  });
+}
+
 /// Rounds upwards and flushes subnormals to zero, as a host program may.
 class OddFloatEnvironment {
  public:
