@@ -41,9 +41,9 @@ constexpr std::int64_t kPageBytes = 4096;
 
 // What the parts of a strip's work cost, in cycles; fitted on Zen 3.
 constexpr std::int64_t kStripCycles = 150;
-constexpr std::int64_t kMatrixCycles = 25;
+constexpr std::int64_t kMatrixCycles = 20;
 constexpr std::int64_t kColumnCycles = 10;                            // where cells move one by one
-constexpr std::array<std::int64_t, 4> kBlockCycles = {50, 18, 9, 5};  // by `width_index`
+constexpr std::array<std::int64_t, 4> kBlockCycles = {50, 18, 7, 5};  // by `width_index`
 constexpr std::int64_t kLineCycles = 4;                               // from the second-level cache
 constexpr std::int64_t kAliasedLineCycles = 9;
 constexpr std::int64_t kCachedRunCycles = 40;
