@@ -11,6 +11,10 @@
 namespace plait::cpu {
 namespace {
 
+// A smaller job is likely to be in the second-level cache already.
+constexpr std::int64_t kPrefetchTraffic = 1 << 20;
+// Stores to runs that collide in the cache are so slow that streaming pays this much sooner.
+constexpr std::int64_t kEarlierStreaming = 4;
 // In a shorter run, the partial lines at the ends outweigh the whole ones that can be streamed.
 constexpr std::int64_t kMinStreamedRunBytes = 128;
 // The bytes after which a first-level cache's sets repeat, and how many lines each holds.
@@ -46,7 +50,7 @@ constexpr std::int64_t kColumnCycles = 10;                            // where c
 constexpr std::array<std::int64_t, 4> kBlockCycles = {50, 18, 7, 5};  // by `width_index`
 constexpr std::int64_t kLineCycles = 4;                               // from the second-level cache
 constexpr std::int64_t kAliasedLineCycles = 9;
-constexpr std::int64_t kCachedRunCycles = 40;
+constexpr std::int64_t kCachedRunCycles = 100;
 // A run in memory starts in another page, whose address is not at hand.
 constexpr std::int64_t kFetchedRunCycles = 50;
 constexpr std::int64_t kStreamedRunCycles = 140;
@@ -81,15 +85,17 @@ std::int64_t readable_bytes_of(const Permutation& p) {
 }  // namespace
 
 Tiling::Tiling(const detail::CopyPlan& plan, std::int64_t traffic)
-    : Permutation(plan),
-      prefetches(traffic >= streaming_traffic),
-      streams(prefetches && !gapped[kDst] &&
-              run_of(whole(), kDst).cells * cell_bytes(kDst) >= kMinStreamedRunBytes),
-      readable_bytes(readable_bytes_of(*this)) {
+    : Permutation(plan), readable_bytes(readable_bytes_of(*this)) {
+  const bool collides = columns_collide(kGroupBytes);
+  large = traffic >= (collides ? streaming_traffic / kEarlierStreaming : streaming_traffic);
+  streams = large && !gapped[kDst] &&
+            run_of(whole(), kDst).cells * cell_bytes(kDst) >= kMinStreamedRunBytes;
   choose_reading();
   const bool converts_strips = plan.dtypes[moved] != plan.dtypes[kDst];
   direct = !converts_strips && can_be_direct();
-  group_bytes = direct && columns_collide(kGroupBytes) ? kCacheLine : kGroupBytes;
+  group_bytes = direct && collides ? kCacheLine : kGroupBytes;
+  // Direct strips are read and written in ways that the hardware foresees by itself.
+  prefetches = large || (!direct && traffic >= kPrefetchTraffic);
   if (streams && !converts_strips) fit_turnstile(plan);
   if (turn == nullptr) {
     strip = direct ? direct_strip() : buffered_strip();
@@ -106,7 +112,7 @@ void Tiling::choose_reading() {
   const std::int64_t pitch = std::abs(stride(0, kSrc));
   // Whether a strip's rows would evict each other's pages, so that each line costs a look-up.
   const std::int64_t rows = Turnstile::kRunBytes / cell_bytes(kSrc);
-  const bool thrashes = prefetches && pitch != 0 && size(0) > kPagesPerSet &&
+  const bool thrashes = large && pitch != 0 && size(0) > kPagesPerSet &&
                         rows * std::gcd(pitch, kPageTableWay) > kPagesPerSet * kPageTableWay;
   staged = gapped[kSrc] || (run >= kShortRunBytes && (thrashes || widths[kDst] < widths[kSrc]));
   moved = staged && widths[kDst] <= widths[kSrc] ? kDst : kSrc;
@@ -117,7 +123,7 @@ void Tiling::choose_reading() {
 /// first-level cache: they are written a little each in turn.
 bool Tiling::columns_collide(std::int64_t bytes) const {
   const int across = order[kSrc][0];
-  const std::int64_t columns = std::min(bytes / moved_bytes(), size(across));
+  const std::int64_t columns = std::min(bytes / cell_bytes(kDst), size(across));
   return columns * std::gcd(stride(across, kDst), kCacheWay) / kCacheWay > kMaxColumnsPerSet;
 }
 
@@ -234,11 +240,11 @@ std::int64_t Tiling::cost_of(const Box& box) const {
   const std::int64_t lines = src_runs * ceil_div(src_run * moved_bytes(), kCacheLine);
   cycles += lines * (aliased ? kAliasedLineCycles : kLineCycles);
   // A tile has as many runs in the source as each of its strips.
-  if (prefetches) cycles += kFetchedRunCycles * src_runs * bytes / kTileBytes;
+  if (large) cycles += kFetchedRunCycles * src_runs * bytes / kTileBytes;
   cycles += cells / run_of(box, kDst).cells *
-            (streams      ? kStreamedRunCycles
-             : prefetches ? kStoredRunCycles
-                          : kCachedRunCycles);
+            (streams ? kStreamedRunCycles
+             : large ? kStoredRunCycles
+                     : kCachedRunCycles);
   // A strip that an edge cuts short saves about half of its missing part.
   for (int axis = 0; axis < rank; ++axis) {
     cycles += cycles * (round_up(size(axis), box[axis]) - size(axis)) / (2 * size(axis));
@@ -251,7 +257,7 @@ std::int64_t Tiling::cost_of(const Box& box) const {
 Box Tiling::buffered_strip() const {
   Box box = first_box(kStripBytes);
   grow_to(box, kDst, ceil_div(kCacheLine, cell_bytes(kDst)));
-  grow_to(box, kSrc, ceil_div(kBlockWidth, moved_bytes()));
+  grow_to(box, kSrc, ceil_div(aliased ? kCacheLine : kBlockWidth, moved_bytes()));
   Box best = box;
   for (std::int64_t least = INT64_MAX;;) {
     const Box from = box;

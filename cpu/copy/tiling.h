@@ -20,6 +20,8 @@ struct Matrices {
 struct Tiling : Permutation {
   Tiling(const detail::CopyPlan& plan, std::int64_t traffic);
 
+  /// Whether the job is taken not to fit the caches.
+  bool large;
   bool prefetches;
   /// Whether each tile is first copied to a buffer, the stage; and converted on the way, if that
   /// leaves fewer bytes to transpose.
