@@ -65,8 +65,8 @@ target_precompile_headers(plait_host PRIVATE <plait/tensor.h> <algorithm> <cmath
 target_compile_options(plait_host PRIVATE
   # Results must not depend on a parent project's -ffast-math, or on whether the machine has FMA.
   -fno-fast-math -ffp-contract=off
-  # Lets loops with comparisons vectorise, and the library's own calls inline.
-  -fno-trapping-math -fno-semantic-interposition)
+  # Lets loops with comparisons and roots vectorise, and the library's own calls inline.
+  -fno-trapping-math -fno-math-errno -fno-semantic-interposition)
 set_target_properties(plait PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 if(BUILD_SHARED_LIBS AND CMAKE_SYSTEM_NAME STREQUAL Linux)
   # The pool's threads outlive a dlclose, so the code must stay too.

@@ -1,13 +1,13 @@
 // What one small call costs. libtorch_calls.cpp times the same calls, under the same names.
 
 #include <benchmark/benchmark.h>
-#include <plait/plait.h>
+#include <plait/ops.h>
 
 namespace plait::bench {
 namespace {
 
 template <class Call>
-bool add(const char* name, Call call) {
+bool add_call(const char* name, Call call) {
   benchmark::RegisterBenchmark(name, [call](benchmark::State& state) {
     const Tensor x = ones({4, 5, 6});
     const Tensor a = ones({16});
@@ -49,25 +49,26 @@ bool add_loop(const char* name, void (*loop)(In, In)) {
 }
 
 [[maybe_unused]] const bool kRegistered[] = {
-    add("calls/slice", [](In x, In, In) { return x.slice(1, 1, 4); }),
-    add("calls/select", [](In x, In, In) { return x.select(1, 2); }),
-    add("calls/permute",
-        [](In x, In, In) {
-          return x.permute({2, 0, 1});
-        }),
-    add("calls/transpose", [](In x, In, In) { return x.transpose(0, 2); }),
-    add("calls/view",
-        [](In x, In, In) {
-          return x.view({20, 6});
-        }),
-    add("calls/unsqueeze", [](In x, In, In) { return x.unsqueeze(1); }),
-    add("calls/expand",
-        [](In, In a, In) {
-          return a.expand({4, 16});
-        }),
-    add("calls/empty", [](In, In, In) { return empty({16}); }),
-    add("calls/copy_", [](In, In a, In b) { return a.copy_(b); }),
-    add("calls/fill_", [](In, In a, In) { return a.fill_(1.5); }),
+    add_call("calls/slice", [](In x, In, In) { return x.slice(1, 1, 4); }),
+    add_call("calls/select", [](In x, In, In) { return x.select(1, 2); }),
+    add_call("calls/permute",
+             [](In x, In, In) {
+               return x.permute({2, 0, 1});
+             }),
+    add_call("calls/transpose", [](In x, In, In) { return x.transpose(0, 2); }),
+    add_call("calls/view",
+             [](In x, In, In) {
+               return x.view({20, 6});
+             }),
+    add_call("calls/unsqueeze", [](In x, In, In) { return x.unsqueeze(1); }),
+    add_call("calls/expand",
+             [](In, In a, In) {
+               return a.expand({4, 16});
+             }),
+    add_call("calls/empty", [](In, In, In) { return empty({16}); }),
+    add_call("calls/copy_", [](In, In a, In b) { return a.copy_(b); }),
+    add_call("calls/fill_", [](In, In a, In) { return a.fill_(1.5); }),
+    add_call("calls/add", [](In, In a, In b) { return a + b; }),
     add_loop("calls/accessor_loop", scale_by_accessor),
     add_loop("calls/pointer_loop", scale_by_pointer),
 };

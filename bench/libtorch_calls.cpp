@@ -1,5 +1,6 @@
 // The calls of calls.cpp in libtorch, in inference mode. footprint.py builds and runs it.
 
+#include <ATen/TensorOperators.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/ones.h>
@@ -34,6 +35,7 @@ int main(int argc, char** argv) {
   add("calls/empty", [](In, In, In) { return at::empty({16}); });
   add("calls/copy_", [](In, In a, In b) { return &a.copy_(b); });
   add("calls/fill_", [](In, In a, In) { return &a.fill_(1.5); });
+  add("calls/add", [](In, In a, In b) { return a + b; });
   benchmark::Initialize(&argc, argv);
   benchmark::RunSpecifiedBenchmarks();
 }

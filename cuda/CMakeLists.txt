@@ -13,6 +13,11 @@ target_sources(plait PRIVATE $<TARGET_OBJECTS:plait_cuda> $<TARGET_OBJECTS:plait
 set_target_properties(plait PROPERTIES LINKER_LANGUAGE CXX)
 
 if(plait_cuda_mode STREQUAL nvcc)
+  # The formulas say where they fuse a product, and so give the CPU's bits.
+  list(FILTER kernels INCLUDE REGEX ^ops/)
+  set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS --fmad=false)
+  # CUDA's float64 sine keeps a table on the stack, for huge angles.
+  set_property(SOURCE ops/single_elements.cu APPEND PROPERTY COMPILE_OPTIONS -Xptxas=--disable-warnings)
   # Static, so that programs start on a machine with no CUDA at all.
   target_link_libraries(plait PRIVATE CUDA::cudart_static)
 else()

@@ -6,10 +6,10 @@
 #include <type_traits>
 
 #include "core/src/base/float_environment.h"
+#include "core/src/memory/scratch.h"
 #include "cpu/copy/engines.h"
 #include "cpu/copy/run_writer.h"
 #include "cpu/runtime/parallel.h"
-#include "cpu/runtime/scratch.h"
 #include "cpu/runtime/tuning.h"
 
 namespace plait::cpu {
@@ -275,7 +275,7 @@ void copy_tiled(const detail::CopyPlan& plan, const Context& context) {
   const Parallel threads(context, std::min(traffic / kTrafficPerThread, copy.tiles));
   // A worker lasts for the whole job, since its lists of offsets are dear to make.
   const std::int64_t share = kWorkerBytes + Workspace(copy, nullptr).bytes;
-  const Scratch scratch(context, threads.size() * share);
+  const detail::Scratch scratch(context, threads.size() * share);
   TileWorker* workers[Parallel::kMaxSize];
   for (int i = 0; i < threads.size(); ++i) {
     std::byte* const memory = scratch.data() + i * share;

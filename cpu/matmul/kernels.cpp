@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/src/ops/plan.h"
+#include "core/src/ops/dtypes.h"
 #include "cpu/copy/kernels.h"
 #include "cpu/simd/targets.h"
 
@@ -180,49 +180,56 @@ void add_rows(float* out, const Matrix& matrix, std::int64_t rows, const float* 
       out, matrix, rows, x, length);
 }
 
+template <class T>
+constexpr std::int64_t kLanesOf = hn::MaxLanes(hn::ScalableTag<T>());
+
 /// Two vectors' worth of a panel's rows, times one tile's columns.
-HWY_INLINE void multiply_tile(float* out, const float* panel, std::int64_t depth,
-                              const float* const (&columns)[kTileColumns], std::int64_t stride) {
-  const Lanes d;
-  Vector low[kTileColumns];
-  Vector high[kTileColumns];
+template <class T>
+HWY_INLINE void multiply_tile(T* out, const T* panel, std::int64_t depth,
+                              const T* const (&columns)[kTileColumns], std::int64_t stride) {
+  const hn::ScalableTag<T> d;
+  constexpr std::int64_t kHalf = kLanesOf<T>;
+  hn::Vec<decltype(d)> low[kTileColumns];
+  hn::Vec<decltype(d)> high[kTileColumns];
 #pragma GCC unroll 6
   for (int j = 0; j < kTileColumns; ++j) low[j] = high[j] = hn::Zero(d);
 #pragma GCC unroll 2
   for (std::int64_t k = 0; k < depth; ++k) {
-    const Vector low_rows = hn::LoadU(d, panel + k * kPanelRows);
-    const Vector high_rows = hn::LoadU(d, panel + k * kPanelRows + kLanes);
+    const auto low_rows = hn::LoadU(d, panel + k * kPanelRows);
+    const auto high_rows = hn::LoadU(d, panel + k * kPanelRows + kHalf);
 #pragma GCC unroll 6
     for (int j = 0; j < kTileColumns; ++j) {
-      const Vector factor = hn::Set(d, columns[j][k * stride]);
+      const auto factor = hn::Set(d, columns[j][k * stride]);
       low[j] = hn::MulAdd(low_rows, factor, low[j]);
       high[j] = hn::MulAdd(high_rows, factor, high[j]);
     }
   }
 #pragma GCC unroll 6
   for (int j = 0; j < kTileColumns; ++j) {
-    float* column = out + j * kPanelRows;
+    T* column = out + j * kPanelRows;
     hn::StoreU(hn::Add(low[j], hn::LoadU(d, column)), d, column);
-    hn::StoreU(hn::Add(high[j], hn::LoadU(d, column + kLanes)), d, column + kLanes);
+    hn::StoreU(hn::Add(high[j], hn::LoadU(d, column + kHalf)), d, column + kHalf);
   }
 }
 
-void multiply_panel(float* out, const float* panel, std::int64_t depth, const Factors& factors,
+template <class T>
+void multiply_panel(T* out, const T* panel, std::int64_t depth, const BasicFactors<T>& factors,
                     std::int64_t columns) {
   for (std::int64_t first = 0; first < columns; first += kTileColumns) {
-    const float* tile[kTileColumns];
+    const T* tile[kTileColumns];
     for (int j = 0; j < kTileColumns; ++j) {  // a tile that is cut short repeats its last column
       tile[j] = factors.data + std::min(first + j, columns - 1) * factors.column_stride;
     }
 #pragma GCC unroll 1
-    for (std::int64_t row = 0; row < kPanelRows; row += 2 * kLanes) {
+    for (std::int64_t row = 0; row < kPanelRows; row += 2 * kLanesOf<T>) {
       multiply_tile(out + first * kPanelRows + row, panel + row, depth, tile, factors.depth_stride);
     }
   }
 }
 
 const ProductKernels* products() {
-  static constexpr ProductKernels kKernels = {dot_rows, add_rows, multiply_panel};
+  static constexpr ProductKernels kKernels = {dot_rows, add_rows, multiply_panel<float>,
+                                              multiply_panel<double>};
   return &kKernels;
 }
 

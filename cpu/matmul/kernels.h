@@ -20,11 +20,13 @@ inline constexpr std::int64_t kPanelRows = 16;
 inline constexpr std::int64_t kTileColumns = 6;
 
 /// `data[column * column_stride + k * depth_stride]`
-struct Factors {
-  const float* data;
+template <class T>
+struct BasicFactors {
+  const T* data;
   std::int64_t column_stride;
   std::int64_t depth_stride;
 };
+using Factors = BasicFactors<float>;
 
 struct ProductKernels {
   /// `out[i] = matrix.row(i) · x`. The elements of a row are adjacent.
@@ -37,6 +39,8 @@ struct ProductKernels {
   /// room for a whole number of tiles.
   void (*multiply_panel)(float* out, const float* panel, std::int64_t depth, const Factors& factors,
                          std::int64_t columns);
+  void (*multiply_wide_panel)(double* out, const double* panel, std::int64_t depth,
+                              const BasicFactors<double>& factors, std::int64_t columns);
 };
 const ProductKernels& product_kernels();
 

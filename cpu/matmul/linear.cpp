@@ -27,7 +27,7 @@ void finish(const LinearPlan& plan, std::int64_t row, std::int64_t first, std::i
             float* sums, float* buffer) {
   if (plan.bias.data != nullptr) {
     const float* bias = floats_of(plan.bias.from(first), count, buffer);
-    elementwise_kernel(detail::ElementwiseOp::Add)(sums, sums, bias, count);
+    combine_floats(detail::ElementwiseOp::Add, sums, bias, count);
   }
   write_floats(plan.rows.row(0, row).from(first), sums, count);
 }
@@ -103,8 +103,7 @@ void few_rows_by_sums(const LinearPlan& plan, const Context& context) {
       for (std::int64_t row = 0; row < rows; ++row) {
         float* sums = sums_of(row, 0) + first;
         for (std::int64_t i = 1; i < slabs; ++i) {
-          elementwise_kernel(detail::ElementwiseOp::Add)(sums, sums, sums_of(row, i) + first,
-                                                         count);
+          combine_floats(detail::ElementwiseOp::Add, sums, sums_of(row, i) + first, count);
         }
         finish(plan, row, first, count, sums, floats);
       }

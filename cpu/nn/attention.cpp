@@ -25,7 +25,7 @@ constexpr float kNoPeak = std::numeric_limits<float>::lowest();
 
 /// One head of one entry of the batch.
 struct Head {
-  Matrix out, query, key, value;
+  Matrix out, query, key, value, bias;
   Row mask;
 };
 
@@ -46,11 +46,11 @@ struct Layout {
   std::int64_t size;
 };
 
-/// Calls `visit(first, count)` for blocks that cover the keys below `end` that are not masked.
+/// Calls `visit(first, count)` for blocks that cover the keys in [begin, end) that are not masked.
 template <class Visit>
-void for_each_block(const Row& mask, std::int64_t end, const Visit& visit) {
+void for_each_block(const Row& mask, std::int64_t begin, std::int64_t end, const Visit& visit) {
   const auto shown = [&](std::int64_t key) { return *mask.from(key).data != std::byte{0}; };
-  for (std::int64_t first = 0; first < end;) {
+  for (std::int64_t first = std::max<std::int64_t>(begin, 0); first < end;) {
     std::int64_t count = std::min(kBlockKeys, end - first);
     for (std::int64_t i = 0; mask.data != nullptr && i < count; ++i) {
       if (!shown(first + i)) count = i;
@@ -77,21 +77,29 @@ void attend_one(const AttentionPlan& plan, const Head& head, std::int64_t index,
   std::fill_n(result, plan.value_size, 0.F);
   float peak = kNoPeak;
   float total = 0;
-  for_each_block(head.mask, plan.keys_seen_by(index), [&](std::int64_t first, std::int64_t count) {
-    const auto dense = [&](const Matrix& all, std::int64_t length) {
-      const Matrix block = all.from(first, 0);
-      return is_dense(all.first) ? block
-                                 : copy_as_floats(block, count, length, floats + layout.block);
-    };
-    products.dot_rows(scores, dense(head.key, plan.key_size), count, query, plan.key_size);
-    float shrink = peak;
-    peak = std::max(peak, reduce_kernels().largest(scores, count));
-    rows.exponentiate(&shrink, &shrink, 1, peak);
-    rows.exponentiate(scores, scores, count, peak);
-    total = total * shrink + reduce_kernels().sum(scores, count);
-    rows.scale(result, result, plan.value_size, shrink);
-    products.add_rows(result, dense(head.value, plan.value_size), count, scores, plan.value_size);
-  });
+  for_each_block(
+      head.mask, plan.keys_passed_by(index), plan.keys_seen_by(index),
+      [&](std::int64_t first, std::int64_t count) {
+        const auto dense = [&](const Matrix& all, std::int64_t length) {
+          const Matrix block = all.from(first, 0);
+          return is_dense(all.first) ? block
+                                     : copy_as_floats(block, count, length, floats + layout.block);
+        };
+        products.dot_rows(scores, dense(head.key, plan.key_size), count, query, plan.key_size);
+        if (head.bias.first.data != nullptr) {
+          const float* bias =
+              floats_of(head.bias.row(index).from(first), count, floats + layout.block);
+          combine_floats(detail::ElementwiseOp::Add, scores, bias, count);
+        }
+        float shrink = peak;
+        peak = std::max(peak, float_reductions().largest(scores, count));
+        rows.exponentiate(&shrink, &shrink, 1, peak);
+        rows.exponentiate(scores, scores, count, peak);
+        total = total * shrink + float_reductions().sum(scores, count);
+        rows.scale(result, result, plan.value_size, shrink);
+        products.add_rows(result, dense(head.value, plan.value_size), count, scores,
+                          plan.value_size);
+      });
   if (total != 0) rows.scale(result, result, plan.value_size, 1 / total);
   write_floats(head.out.row(index), result, plan.value_size);
 }
@@ -104,13 +112,23 @@ Factors factors_of(Matrix block, std::int64_t rows, std::int64_t length, float* 
           block.first.step / kWidth};
 }
 
-/// The causal mask, for the scores of the keys from `first` on and the queries from `index` on.
-void hide_later_keys(const AttentionPlan& plan, std::int64_t index, std::int64_t first,
-                     std::int64_t count, float* scores) {
-  const std::int64_t seen = plan.keys_seen_by(index);
-  for (std::int64_t key = std::max(first, seen); key < first + count; ++key) {
-    std::fill_n(scores + (key - first) * kPanelRows, key - seen + 1,
-                -std::numeric_limits<float>::infinity());
+/// For the scores of the keys from `first` on and the queries from `index` on.
+void add_bias(const Matrix& bias, std::int64_t index, std::int64_t queries, std::int64_t first,
+              std::int64_t count, float* scores, float* buffer) {
+  Row rows[kPanelRows];
+  for (std::int64_t i = 0; i < queries; ++i) rows[i] = bias.row(index + i).from(first);
+  pack_panel(buffer, rows, queries, count);
+  combine_floats(detail::ElementwiseOp::Add, scores, buffer, count * kPanelRows);
+}
+
+/// The causal mask and its window, for the same.
+void hide_keys(const AttentionPlan& plan, std::int64_t index, std::int64_t first,
+               std::int64_t count, float* scores) {
+  constexpr float kHidden = -std::numeric_limits<float>::infinity();
+  for (std::int64_t key = first; plan.causal && key < first + count; ++key, scores += kPanelRows) {
+    const std::int64_t earliest = key - plan.keys_seen_by(index) + 1;  // of the queries that see it
+    std::fill(scores, scores + std::max<std::int64_t>(earliest, 0), kHidden);
+    std::fill(scores + std::min(earliest + plan.window, kPanelRows), scores + kPanelRows, kHidden);
   }
 }
 
@@ -134,25 +152,36 @@ void attend_panel(const AttentionPlan& plan, const Head& head, std::int64_t inde
   std::fill_n(peaks, kPanelRows, kNoPeak);
 
   const std::int64_t seen = plan.keys_seen_by(index + queries - 1);
-  for_each_block(head.mask, seen, [&](std::int64_t first, std::int64_t count) {
-    std::fill_n(scores, round_up(count, kTileColumns) * kPanelRows, 0.F);
-    const Factors keys = factors_of(head.key.from(first, 0), count, plan.key_size, buffer);
-    products.multiply_panel(scores, panel, plan.key_size, keys, count);
-    hide_later_keys(plan, index, first, count, scores);
-    rows.weigh_panel(scores, count, peaks, totals, results, plan.value_size);
-    const Factors values = factors_of(head.value.from(first, 0), count, plan.value_size, buffer);
-    const auto from = [&](std::int64_t key) {
-      return Factors{values.data + key * values.column_stride, values.depth_stride,
-                     values.column_stride};
-    };
-    const std::int64_t seen_by_all =
-        std::clamp<std::int64_t>(plan.keys_seen_by(index) - first, 0, count);
-    products.multiply_panel(results, scores, seen_by_all, from(0), plan.value_size);
-    if (seen_by_all == count) return;
-    rows.multiply_visible(results, scores + seen_by_all * kPanelRows, count - seen_by_all,
-                          from(seen_by_all), plan.value_size,
-                          first + seen_by_all - plan.keys_seen_by(index));
-  });
+  for_each_block(
+      head.mask, plan.keys_passed_by(index), seen, [&](std::int64_t first, std::int64_t count) {
+        std::fill_n(scores, round_up(count, kTileColumns) * kPanelRows, 0.F);
+        const Factors keys = factors_of(head.key.from(first, 0), count, plan.key_size, buffer);
+        products.multiply_panel(scores, panel, plan.key_size, keys, count);
+        if (head.bias.first.data != nullptr)
+          add_bias(head.bias, index, queries, first, count, scores, buffer);
+        hide_keys(plan, index, first, count, scores);
+        rows.weigh_panel(scores, count, peaks, totals, results, plan.value_size);
+        const Factors values =
+            factors_of(head.value.from(first, 0), count, plan.value_size, buffer);
+        const auto from = [&](std::int64_t key) {
+          return Factors{values.data + key * values.column_stride, values.depth_stride,
+                         values.column_stride};
+        };
+        // Every query sees the keys between these two.
+        const auto from_first = [&](std::int64_t key) {
+          return std::clamp<std::int64_t>(key - first, 0, count);
+        };
+        const std::int64_t begin = from_first(plan.keys_passed_by(index + queries - 1));
+        const std::int64_t end = std::max(begin, from_first(plan.keys_seen_by(index)));
+        products.multiply_panel(results, scores + begin * kPanelRows, end - begin, from(begin),
+                                plan.value_size);
+        for (const auto& [key, keys_left] :
+             {std::pair(std::int64_t{0}, begin), {end, count - end}}) {
+          rows.multiply_visible(results, scores + key * kPanelRows, keys_left, from(key),
+                                plan.value_size, first + key - plan.keys_seen_by(index),
+                                plan.window);
+        }
+      });
 
   unpack_panel(buffer, layout.columns, results, plan.value_size);
   for (std::int64_t i = 0; i < queries; ++i) {
@@ -176,9 +205,9 @@ void run_attention(const AttentionPlan& plan, const Context& context) {
       const std::int64_t entry = i / per_head / plan.heads;
       const std::int64_t own = i / per_head % plan.heads;
       const std::int64_t group = own / plan.heads_per_group;
-      const Head head = {plan.out.at(entry, own), plan.query.at(entry, own),
+      const Head head = {plan.out.at(entry, own),   plan.query.at(entry, own),
                          plan.key.at(entry, group), plan.value.at(entry, group),
-                         plan.key_mask.row(entry)};
+                         plan.bias.at(entry, own),  plan.key_mask.row(entry)};
       if (few) {
         attend_one(plan, head, i % per_head, floats);
       } else {

@@ -85,11 +85,12 @@ void weigh_panel(float* scores, std::int64_t keys, float* peak, float* total, fl
 }
 
 void multiply_visible(float* out, const float* panel, std::int64_t depth, const Factors& factors,
-                      std::int64_t columns, std::int64_t hidden) {
+                      std::int64_t columns, std::int64_t hidden, std::int64_t window) {
   for (std::int64_t row = 0; row < kPanelRows; row += kLanes) {
     const Vector rows = hn::Iota(Lanes(), static_cast<float>(row));
     for (std::int64_t k = 0; k < std::min(depth, row + kLanes - 1 - hidden); ++k) {
-      const auto visible = constant(static_cast<float>(hidden + k)) < rows;
+      const auto visible = hn::And(constant(static_cast<float>(hidden + k)) < rows,
+                                   rows <= constant(static_cast<float>(hidden + k + window)));
       const Vector weight = read(panel + k * kPanelRows + row);
       const float* const values = factors.data + k * factors.depth_stride;
       const std::int64_t stride = factors.column_stride;

@@ -67,6 +67,7 @@ class Normalizer {
         return standardize(out, x, spread, std::max(std::sqrt(spread.squares), plan_.eps));
       }
       case Normalization::Softmax:
+      case Normalization::LogSoftmax:
         return softmax(out, x);
     }
   }
@@ -122,7 +123,7 @@ class Normalizer {
                                        squares < kMostNarrowSquares);
       return Spread{guess + correction, squares, is_wide || !holds};
     };
-    const double guess = centred ? total_of(x, reduce_kernels().sum) / count : 0;
+    const double guess = centred ? total_of(x, float_reductions().sum) / count : 0;
     const Spread narrow = measure(static_cast<float>(guess), kernels_.moments, false);
     if (!narrow.is_wide) return narrow;
     float buffer = 0;
@@ -137,7 +138,7 @@ class Normalizer {
       const auto apply = [&](ElementwiseOp op, const Row& row) {
         if (row.data == nullptr) return;
         const float* values = floats_of(row.from(first), count, floats_ + piece_);
-        elementwise_kernel(op)(result, result, values, count);
+        combine_floats(op, result, values, count);
       };
       apply(ElementwiseOp::Mul, weight_);
       apply(ElementwiseOp::Add, bias_);
@@ -146,17 +147,19 @@ class Normalizer {
   }
 
   void softmax(const Row& out, const Row& x) const {
-    const ReduceKernels& reduce = reduce_kernels();
+    const FloatReductions& reduce = float_reductions();
     // A NaN is passed over here, and then spoils the total.
     float peak = -std::numeric_limits<float>::infinity();
     for_each_piece([&](std::int64_t first, std::int64_t count) {
       peak = std::max(peak, reduce.largest(floats_of(x.from(first), count, floats_), count));
     });
-    float* const kept = is_whole() ? place_for(out, floats_) : floats_;
+    const bool is_log = plan_.op == Normalization::LogSoftmax;
+    float* const kept = is_log ? floats_ + piece_ : is_whole() ? place_for(out, floats_) : floats_;
     const double total = total_of(x, [&](const float* values, std::int64_t count) {
       kernels_.exponentiate(kept, values, count, peak);
       return reduce.sum(kept, count);
     });
+    if (is_log) return standardize(out, x, {peak + std::log(total), 0, false}, 1);
     for_each_piece([&](std::int64_t first, std::int64_t count) {
       float* const result = place_for(out.from(first), floats_);
       if (!is_whole()) {

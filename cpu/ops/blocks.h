@@ -5,7 +5,7 @@
 
 #include "core/src/backend/loop_plan.h"
 #include "core/src/base/rounding.h"
-#include "cpu/ops/floats.h"
+#include "cpu/ops/regions.h"
 
 namespace plait::cpu {
 

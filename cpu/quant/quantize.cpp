@@ -7,11 +7,11 @@
 #include "core/src/backend/backend.h"
 #include "core/src/base/float_environment.h"
 #include "core/src/base/rounding.h"
+#include "core/src/memory/scratch.h"
 #include "core/src/quant/plan.h"
 #include "cpu/copy/kernels.h"
 #include "cpu/quant/kernels.h"
 #include "cpu/runtime/parallel.h"
-#include "cpu/runtime/scratch.h"
 #include "cpu/runtime/tuning.h"
 
 namespace plait::cpu {
@@ -265,7 +265,7 @@ void find_ranges_privately(const detail::RangePlan& plan, const Parallel& thread
                            const Context& context) {
   const std::int64_t blocks = plan.grid.blocks;
   const std::int64_t pitch = blocks + kCacheLine / std::int64_t{sizeof(ValueRange)};
-  const Scratch scratch(context, threads.size() * pitch * std::int64_t{sizeof(ValueRange)});
+  const detail::Scratch scratch(context, threads.size() * pitch * std::int64_t{sizeof(ValueRange)});
   auto* tables = reinterpret_cast<ValueRange*>(scratch.data());
   std::uninitialized_fill_n(tables, threads.size() * pitch, ValueRange());
   threads.for_each(plan.grid.numel, grain_for(plan.grid.numel, threads),

@@ -10,7 +10,7 @@
 #endif
 
 #include "core/src/memory/host_block_cache.h"
-#include "cpu/runtime/scratch.h"
+#include "core/src/memory/scratch.h"
 
 namespace plait {
 namespace {
@@ -104,6 +104,6 @@ std::shared_ptr<CachingAllocator> cpu_allocator() {
   return {std::shared_ptr<void>(), &allocators().tensors};
 }
 
-Allocator& cpu::scratch_allocator() { return allocators().scratch; }
+Allocator& detail::scratch_allocator() { return allocators().scratch; }
 
 }  // namespace plait

@@ -9,7 +9,6 @@
 
 #include <hwy/highway.h>
 
-#include <cfloat>
 #include <cstdint>
 #include <cstring>
 
@@ -69,27 +68,6 @@ HWY_INLINE Vector exponential(Vector x) {
   const Vector power = hn::BitCast(Lanes(), hn::ShiftLeft<23>(hn::BitCast(bits, rounded)));
   return hn::IfThenZeroElse(x < constant(-87), polynomial(rest, kSeries) * power);
 }
-
-HWY_INLINE Vector sigmoid(Vector x) {
-  const Vector small = exponential(hn::Neg(hn::Abs(x)));
-  return hn::IfThenElse(x < constant(0), small, constant(1)) / (constant(1) + small);
-}
-
-/// The standard normal distribution function.
-HWY_INLINE Vector normal_cdf(Vector x) {
-  // The tail is t P(t) exp(-x² / 2), for t = 1 / (1 + 11 |x| / 32). P is a minimax fit, by Lawson's
-  // iteration, to the float64 tail for |x| up to 14.5; its relative error is below 4e-8.
-  constexpr float kFit[] = {-0.0275824629F, 0.142805085F,   -0.269682586F,
-                            0.18874532F,    -0.0379090086F, 0.112107784F,
-                            0.116869517F,   0.137525827F,   0.137120545F};
-  const Vector t = constant(1) / mul_add(hn::Abs(x), constant(11 / 32.F), constant(1));
-  const Vector tail = t * polynomial(t, kFit) * exponential(x * constant(-0.5F) * x);
-  return hn::IfThenElse(x < constant(0), tail, constant(1) - tail);
-}
-
-/// `x * share`, where `share` falls to 0 as `x` falls, and is NaN if `x` is. Minus infinity gives
-/// the limit, -0.
-HWY_INLINE Vector gate(Vector x, Vector share) { return hn::Max(x, constant(-FLT_MAX)) * share; }
 
 }  // namespace plait::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -11,7 +11,7 @@
 #include <type_traits>
 
 #include "core/src/copy/plan.h"
-#include "cuda/device/pack.cuh"
+#include "cuda/device/elements.cuh"
 
 namespace plait::detail::gpu {
 
@@ -33,32 +33,6 @@ struct FillElement : MoveElement<Width> {
 
   __device__ Word<Width> load(const std::byte* /*src*/) const { return value; }
 };
-
-/// Not inlined: it is long, and all the threads take the same case.
-template <class Exact>
-__device__ __attribute__((noinline)) void store_converted(std::byte* dst, ScalarType to,
-                                                          Exact value) {
-  switch (to) {
-#define PLAIT_ROW(enumerator, constant, T, ...)                      \
-  case constant:                                                     \
-    if constexpr (!CodeElement<T>) store_as(dst, convert<T>(value)); \
-    break;
-    PLAIT_FOR_EACH_SCALAR_TYPE(PLAIT_ROW)  // NOLINT(bugprone-branch-clone)
-#undef PLAIT_ROW
-  }
-}
-
-/// Passes a real number on in one of four types that hold it exactly.
-template <class From>
-__device__ void store_widened(std::byte* dst, ScalarType to, From value) {
-  if constexpr (SmallFloatElement<From>) {
-    store_converted(dst, to, static_cast<float>(value));
-  } else if constexpr (std::is_integral_v<From> && !std::is_same_v<From, std::uint64_t>) {
-    store_converted(dst, to, static_cast<std::int64_t>(value));
-  } else {
-    store_converted(dst, to, value);
-  }
-}
 
 /// Converts from the real dtypes of one width.
 template <int Width>

@@ -28,7 +28,12 @@ inline unsigned threads_for_row(std::int64_t length) {
   return static_cast<unsigned>(std::clamp<std::int64_t>(threads, kWarpLanes, kMostRowThreads));
 }
 
-/// Returns `visitor(T())` for the element type of a dtype that `is_kernel_float`.
+/// Whether it is one of the dtypes that the functions here take.
+__device__ inline bool moves_as_vectors(ScalarType dtype) {
+  return dtype == kFloat32 || dtype == kFloat16 || dtype == kBFloat16;
+}
+
+/// Returns `visitor(T())` for the element type of such a dtype.
 template <class Visitor>
 __device__ auto with_float(ScalarType dtype, Visitor visitor) {
   if (dtype == kFloat32) return visitor(float());

@@ -38,4 +38,13 @@ inline unsigned blocks_for(std::int64_t items) {
   return static_cast<unsigned>(std::min<std::int64_t>(items, 1 << 20));
 }
 
+/// Calls `visit(item)` for this thread's share of `count` items.
+template <class Visit>
+__device__ void for_each_item(std::int64_t count, Visit visit) {
+  for (std::int64_t item = std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; item < count;
+       item += std::int64_t{gridDim.x} * blockDim.x) {
+    visit(item);
+  }
+}
+
 }  // namespace plait::detail::gpu

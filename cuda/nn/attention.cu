@@ -33,16 +33,18 @@ __global__ void __launch_bounds__(kThreads)
     const Matrix values = plan.value.at(entry, head / plan.heads_per_group);
     const Row mask = plan.key_mask.row(entry);
     const std::int64_t seen = plan.keys_seen_by(index);
+    const std::int64_t passed = plan.keys_passed_by(index);
+    const Row bias = plan.bias.at(entry, head).row(index);
 
     float peak = -FLT_MAX;
     float total = 0;
     float sum = 0;
-    for (std::int64_t first = 0; first < seen; first += kThreads) {
+    for (std::int64_t first = passed > 0 ? passed : 0; first < seen; first += kThreads) {
       const std::int64_t key = first + thread;
       const bool shown =
           key < seen && (mask.data == nullptr || *mask.from(key).data != std::byte{0});
-      const float score =
-          shown ? plan.scale * dot(query, keys.row(key), plan.key_size, 0, 1) : -INFINITY;
+      float score = shown ? plan.scale * dot(query, keys.row(key), plan.key_size, 0, 1) : -INFINITY;
+      if (shown && bias.data != nullptr) score += read(bias, key);
       const float new_peak = Larger()(peak, across_block(score, Larger(), shared));
       const float shrink = expf(peak - new_peak);
       const float weight = expf(score - new_peak);

@@ -48,9 +48,11 @@ __device__ void softmax(const NormalizePlan& plan, const Row& out, const Row& x)
   __shared__ float shared[kMostRowThreads / kWarpLanes];
   const float peak = fold(x, plan.length, -INFINITY, Larger(), Itself(), shared);
   const auto term = [&](float value) { return expf(value - peak); };
-  const float factor = 1 / fold(x, plan.length, 0.F, Plus(), term, shared);
+  const float total = fold(x, plan.length, 0.F, Plus(), term, shared);
+  const bool is_log = plan.op == Normalization::LogSoftmax;
+  const float factor = is_log ? logf(total) : 1 / total;
   for (std::int64_t i = threadIdx.x; i < plan.length; i += blockDim.x) {
-    write(out, i, term(read(x, i)) * factor);
+    write(out, i, is_log ? read(x, i) - peak - factor : term(read(x, i)) * factor);
   }
 }
 
@@ -90,6 +92,7 @@ __device__ void normalize(const NormalizePlan& plan, const Row& out, const Row& 
       norm = Larger()(sqrt(total_of<true>(plan, x, 0)), plan.eps);
       break;
     case Normalization::Softmax:
+    case Normalization::LogSoftmax:
       return softmax(plan, out, x);
   }
   standardize(plan, out, x, mean, norm);

@@ -1,76 +1,84 @@
-// A thread takes a run of neighbours along the innermost loop. All threads take the same case of
-// the operation and of each dtype, so one kernel serves them all.
+// Operations that compute as float32, which move the usual dtypes as vectors.
 
-#include "core/src/ops/plan.h"
+#include "cuda/device/elements.cuh"
 #include "cuda/device/floats.cuh"
-#include "cuda/device/indexing.cuh"
-#include "cuda/device/launch.cuh"
-#include "cuda/device/math.cuh"
-#include "cuda/device/pieces.h"
+#include "cuda/ops/elementwise.cuh"
 #include "cuda/runtime/kernels.h"
 
 namespace plait::detail::gpu {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kOperands = ElementwisePlan::kOperands;
+/// A run of an input, or of its constant.
+__device__ __attribute__((always_inline)) inline Run read_input(const ElementwiseJob& job,
+                                                                int operand, const Row& row,
+                                                                std::int64_t first) {
+  if (row.data != nullptr && moves_as_vectors(row.dtype)) return read_run(row, first, job.length);
+  Run run;
+#pragma unroll
+  for (int i = 0; i < Run::kLength; ++i) {
+    if (row.data == nullptr) {
+      run.values[i] = load_as<float>(job.constants[operand].bytes);
+    } else {
+      run.values[i] = first + i < job.length ? read_as<float>(row, first + i) : 0;
+    }
+  }
+  return run;
+}
 
-struct ElementwiseJob {
-  ElementwiseOp op;
-  Row first[kOperands];
-  Indexer<std::int64_t, kOperands> rows;
-  std::int64_t length;
-  Divisor runs_per_row;
-  std::uint32_t runs;
-};
+/// A bool or a key comes back as the bits of an int32.
+template <ElementwiseOp kOp>
+__device__ void apply(Run& a, const Run& b, const Run& c, const Run& d) {
+  using S = math::Signature<kOp, float>;
+  if constexpr (S::kExists) {
+#pragma unroll
+    for (int i = 0; i < Run::kLength; ++i) {
+      const auto result = math::Formula<kOp>::of(math::Target<true>(), a.values[i], b.values[i],
+                                                 c.values[i], d.values[i]);
+      if constexpr (std::is_same_v<typename S::Result, float>) {
+        a.values[i] = result;
+      } else {
+        a.values[i] = __uint_as_float(static_cast<unsigned>(result));
+      }
+    }
+  }
+}
 
-__device__ Run apply(ElementwiseOp op, const Run& first, const Run& second) {
-  Run result = {};
-  switch (op) {
-#define PLAIT_ROW(op, name, arity, rule, entry, ...)           \
-  case ElementwiseOp::op:                                      \
-    _Pragma("unroll") for (int i = 0; i < Run::kLength; ++i) { \
-      const float a = first.values[i];                         \
-      [[maybe_unused]] const float b = second.values[i];       \
-      result.values[i] = __VA_ARGS__;                          \
-    }                                                          \
+__global__ void __launch_bounds__(kElementwiseThreads, 2)
+    elementwise_kernel(const __grid_constant__ ElementwiseJob job) {
+  std::uint32_t number = blockIdx.x * kElementwiseThreads + threadIdx.x;
+  if (number >= job.runs) return;
+  const std::int64_t first = std::int64_t{job.runs_per_row.split(number)} * Run::kLength;
+  const auto at = job.rows(number);
+  Run a = read_input(job, 1, job.row(1, at), first);
+  const Run b = job.operands > 2 ? read_input(job, 2, job.row(2, at), first) : Run();
+  const Run c = job.operands > 3 ? read_input(job, 3, job.row(3, at), first) : Run();
+  const Run d = job.operands > 4 ? read_input(job, 4, job.row(4, at), first) : Run();
+  switch (job.op) {
+#define PLAIT_ROW(op, ...)                \
+  case ElementwiseOp::op:                 \
+    apply<ElementwiseOp::op>(a, b, c, d); \
     break;
     PLAIT_FOR_EACH_ELEMENTWISE_OP(PLAIT_ROW)
 #undef PLAIT_ROW
   }
-  return result;
-}
-
-__global__ void __launch_bounds__(kThreads)
-    elementwise_kernel(const __grid_constant__ ElementwiseJob job) {
-  std::uint32_t number = blockIdx.x * kThreads + threadIdx.x;
-  if (number >= job.runs) return;
-  const std::int64_t first = std::int64_t{job.runs_per_row.split(number)} * Run::kLength;
-  const auto at = job.rows(number);
-  const auto row = [&](int i) {
-    return Row{job.first[i].data + at[i], job.first[i].dtype, job.first[i].step};
-  };
-  const Run a = read_run(row(1), first, job.length);
-  const Run b = job.first[2].data != nullptr ? read_run(row(2), first, job.length) : a;
-  write_run(row(0), first, job.length, apply(job.op, a, b));
+  const Row out = job.row(0, at);
+  if (job.gives_floats && moves_as_vectors(out.dtype)) return write_run(out, first, job.length, a);
+#pragma unroll
+  for (int i = 0; i < Run::kLength; ++i) {
+    if (first + i >= job.length) return;
+    if (job.gives_floats) {
+      write_from(out, first + i, a.values[i]);
+    } else {
+      write_from(out, first + i, static_cast<std::int32_t>(__float_as_uint(a.values[i])));
+    }
+  }
 }
 
 }  // namespace
 
 cudaError_t launch_plan(const ElementwisePlan& plan, cudaStream_t stream) {
-  return launch_in_pieces(plan.loop, stream, [&](const LoopPlan<kOperands>& loop, cudaStream_t) {
-    const std::int64_t per_row = ceil_div(loop.inner().size, Run::kLength);
-    ElementwiseJob job = {
-        plan.op,          {}, Indexer<std::int64_t, kOperands>(loop), loop.inner().size,
-        Divisor(per_row), 0};
-    for (int i = 0; i < kOperands; ++i) {
-      job.first[i] = {loop.data[i], loop.dtypes[i],
-                      loop.inner().strides[i] * element_size(loop.dtypes[i])};
-    }
-    job.rows.add_all(loop.axes, loop.rank - 1);
-    job.runs = job.rows.count() * static_cast<std::uint32_t>(per_row);
-    return launch(elementwise_kernel, ceil_div(job.runs, kThreads), kThreads, stream, job);
-  });
+  if (plan.type != kFloat32) return launch_single_elements(plan, stream);
+  return launch_runs(elementwise_kernel, Run::kLength, plan, stream);
 }
 
 }  // namespace plait::detail::gpu

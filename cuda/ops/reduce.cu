@@ -1,4 +1,11 @@
+// A block takes one row, or several that lie side by side so that each load of a warp is of
+// neighbours. The threads of a row share its terms out, and join their totals by halves.
+
+#include <bit>
+
+#include "core/src/ops/math/formulas.h"
 #include "core/src/ops/plan.h"
+#include "cuda/device/elements.cuh"
 #include "cuda/device/floats.cuh"
 #include "cuda/device/launch.cuh"
 #include "cuda/runtime/kernels.h"
@@ -6,81 +13,92 @@
 namespace plait::detail::gpu {
 namespace {
 
-/// A block for each row.
-__global__ void __launch_bounds__(kMostRowThreads)
-    sum_rows_kernel(const __grid_constant__ ReducePlan plan) {
-  __shared__ double shared[kMostRowThreads / kWarpLanes];
-  for (std::int64_t row = blockIdx.x; row < plan.rows.numel; row += gridDim.x) {
-    const double total = fold(plan.rows.row(1, row), plan.length, 0.0, Plus(), Itself(), shared);
-    if (threadIdx.x == 0) write(plan.rows.row(0, row), 0, static_cast<float>(total));
+constexpr int kThreads = 256;
+
+/// What the threads hold. A sum of float32 is kept in float64, which needs no pairwise order.
+template <class R, class T>
+struct Folding {
+  using Own = std::conditional_t<
+      R::kReduction == Reduction::Sum && std::is_same_v<T, float>,
+      math::Reducer<Reduction::WideSum, float>,
+      std::conditional_t<R::kReduction == Reduction::Sum && std::is_same_v<T, ComplexFloat>,
+                         math::Reducer<Reduction::Sum, ComplexDouble>, R>>;
+  using Total = std::conditional_t<R::kGivesIndex, math::Candidate<T>, typename Own::Total>;
+
+  __device__ static Total identity() {
+    if constexpr (R::kGivesIndex)
+      return {R::identity(), INT64_MAX};
+    else
+      return Own::identity();
   }
-}
 
-constexpr int kSlices = 8;
-constexpr int kColumnThreads = kSlices * kWarpLanes;
+  __device__ static Total term(T x, std::int64_t index, double centre) {
+    if constexpr (R::kGivesIndex)
+      return {x, index};
+    else if constexpr (ComplexElement<T>)
+      return convert<Total>(x);
+    else
+      return Own::term(x, centre);
+  }
 
-/// For rows that lie side by side: a block for a warp's width of them, so that each load of a warp
-/// is of neighbours. Its warps share the terms out. Left to aim at eight resident blocks, ptxas
-/// spills.
-__global__ void __launch_bounds__(kColumnThreads, 4)
-    sum_columns_kernel(const __grid_constant__ ReducePlan plan) {
-  __shared__ double parts[kSlices][kWarpLanes];
-  const unsigned lane = threadIdx.x % kWarpLanes;
-  const unsigned slice = threadIdx.x / kWarpLanes;
-  for (std::int64_t item = blockIdx.x; item < ceil_div(plan.rows.numel, kWarpLanes);
-       item += gridDim.x) {
-    const std::int64_t row = item * kWarpLanes + lane;
-    double total = 0;
+  __device__ static Total combine(Total a, Total b) {
+    if constexpr (R::kGivesIndex)
+      return R::better(a, b);
+    else
+      return Own::combine(a, b);
+  }
+};
+
+/// A block has `side` rows, a power of two.
+template <class R, class T>
+__global__ void __launch_bounds__(kThreads, 2)
+    reduce_kernel(const __grid_constant__ ReducePlan plan, const unsigned side) {
+  using F = Folding<R, T>;
+  __shared__ typename F::Total totals[kThreads];
+  const unsigned thread = threadIdx.x;
+  for (std::int64_t item = blockIdx.x; item * side < plan.rows.numel; item += gridDim.x) {
+    const std::int64_t row = item * side + thread % side;
+    auto total = F::identity();
     if (row < plan.rows.numel) {
       const Row x = plan.rows.row(1, row);
-      for (std::int64_t i = slice; i < plan.length; i += kSlices) total += read(x, i);
+      const double centre =
+          plan.rows.data[2] != nullptr ? load_as<double>(plan.rows.row(2, row).data) : 0;
+      for (std::int64_t i = thread / side; i < plan.length; i += blockDim.x / side) {
+        total = F::combine(total, F::term(read_as<T>(x, i), i, centre));
+      }
     }
-    parts[slice][lane] = total;
+    for (unsigned half = blockDim.x / 2; half >= side; half /= 2) {
+      if (thread >= half && thread < 2 * half) totals[thread] = total;
+      __syncthreads();
+      if (thread < half) total = F::combine(total, totals[thread + half]);
+    }
+    if (thread < side && row < plan.rows.numel) {
+      if constexpr (R::kGivesIndex)
+        write_from(plan.rows.row(0, row), 0, total.index);
+      else
+        write_from(plan.rows.row(0, row), 0, total);
+    }
     __syncthreads();
-    if (slice == 0 && row < plan.rows.numel) {
-      for (int i = 1; i < kSlices; ++i) total += parts[i][lane];
-      write(plan.rows.row(0, row), 0, static_cast<float>(total));
-    }
-    __syncthreads();
-  }
-}
-
-__global__ void __launch_bounds__(kMostRowThreads)
-    argmax_kernel(const __grid_constant__ ReducePlan plan) {
-  __shared__ float shared[kMostRowThreads / kWarpLanes];
-  __shared__ std::int64_t indices[kMostRowThreads / kWarpLanes];
-  for (std::int64_t row = blockIdx.x; row < plan.rows.numel; row += gridDim.x) {
-    const Row x = plan.rows.row(1, row);
-    const float peak = fold(x, plan.length, -INFINITY, Larger(), Itself(), shared);
-    std::int64_t index = threadIdx.x;
-    for (; index < plan.length; index += blockDim.x) {
-      const float value = read(x, index);
-      if (value == peak || std::isnan(value)) break;
-    }
-    const auto earlier = [](std::int64_t a, std::int64_t b) { return a < b ? a : b; };
-    index = across_block(index, earlier, indices);
-    if (threadIdx.x == 0) store_as(plan.rows.row(0, row).data, index);
   }
 }
 
 }  // namespace
 
 cudaError_t launch_plan(const ReducePlan& plan, cudaStream_t stream) {
-  const RowLoop<2>& rows = plan.rows;
-  const auto by_rows = [&](auto kernel) {
-    return launch(kernel, blocks_for(rows.numel), threads_for_row(plan.length), stream, plan);
+  constexpr std::int64_t kTermsPerThread = 4;
+  const auto up_to = [](std::int64_t count, std::int64_t most) {
+    return static_cast<unsigned>(std::bit_ceil<std::uint64_t>(std::min(count, most)));
   };
-  switch (plan.op) {
-    case Reduction::Sum:
-      if (rows.inner().size < kWarpLanes || !plan.rows_lie_side_by_side()) {
-        return by_rows(sum_rows_kernel);
-      }
-      return launch(sum_columns_kernel, blocks_for(ceil_div(rows.numel, kWarpLanes)),
-                    kColumnThreads, stream, plan);
-    case Reduction::Argmax:
-      return by_rows(argmax_kernel);
-  }
-  __builtin_unreachable();
+  const unsigned sharing = up_to(
+      ceil_div(plan.length, kTermsPerThread),
+      plan.rows_lie_side_by_side() ? kThreads / up_to(plan.rows.numel, kWarpLanes) : kThreads);
+  // Neighbouring threads take neighbouring rows, which along a long row would scatter their loads.
+  const bool is_alone = !plan.rows_lie_side_by_side() && sharing >= kWarpLanes / 4;
+  const unsigned side = is_alone ? 1 : up_to(plan.rows.numel, kThreads / sharing);
+  return math::with_reducer(plan.op, plan.type, [&]<class R, class T>() {
+    return launch(reduce_kernel<R, T>, blocks_for(ceil_div(plan.rows.numel, side)), side * sharing,
+                  stream, plan, side);
+  });
 }
 
 }  // namespace plait::detail::gpu

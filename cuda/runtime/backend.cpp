@@ -2,6 +2,8 @@
 
 #include "core/src/base/message.h"
 #include "core/src/matmul/plan.h"
+#include "core/src/ops/plan.h"
+#include "core/src/tensor/make_tensor.h"
 #include "cuda/copy/transfer.h"
 #include "cuda/matmul/cublas.h"
 #include "cuda/memory/device_allocator.h"
@@ -75,6 +77,16 @@ void CudaBackend::run(const LinearPlan& plan, const Launch& launch) {
   });
 }
 
+template <>
+void CudaBackend::run(const SortPlan& plan, const Launch& launch) {
+  const Tensor workspace = make_temporary(launch.operation, kInt64, {2, plan.rows, plan.length},
+                                          output_of(launch).device(), launch.context);
+  gpu::enqueue(launch, [&](const Stream& stream) {
+    return gpu::launch_sort(plan, workspace.mutable_data_ptr<std::int64_t>(),
+                            gpu::handle_of(stream));
+  });
+}
+
 #define PLAIT_RUN(Plan)                                           \
   template <>                                                     \
   void CudaBackend::run(const Plan& plan, const Launch& launch) { \
@@ -83,6 +95,12 @@ void CudaBackend::run(const LinearPlan& plan, const Launch& launch) {
 PLAIT_RUN(FillPlan)
 PLAIT_RUN(ElementwisePlan)
 PLAIT_RUN(ReducePlan)
+PLAIT_RUN(ScanPlan)
+PLAIT_RUN(PositionsPlan)
+PLAIT_RUN(IndexPlan)
+PLAIT_RUN(GeneratePlan)
+PLAIT_RUN(MatmulPlan)
+PLAIT_RUN(ResamplePlan)
 PLAIT_RUN(QuantizePlan)
 PLAIT_RUN(RangePlan)
 PLAIT_RUN(NormalizePlan)

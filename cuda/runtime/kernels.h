@@ -13,6 +13,12 @@ namespace plait::detail::gpu {
 [[nodiscard]] cudaError_t launch_plan(const FillPlan& plan, cudaStream_t stream);
 [[nodiscard]] cudaError_t launch_plan(const ElementwisePlan& plan, cudaStream_t stream);
 [[nodiscard]] cudaError_t launch_plan(const ReducePlan& plan, cudaStream_t stream);
+[[nodiscard]] cudaError_t launch_plan(const ScanPlan& plan, cudaStream_t stream);
+[[nodiscard]] cudaError_t launch_plan(const PositionsPlan& plan, cudaStream_t stream);
+[[nodiscard]] cudaError_t launch_plan(const IndexPlan& plan, cudaStream_t stream);
+[[nodiscard]] cudaError_t launch_plan(const GeneratePlan& plan, cudaStream_t stream);
+[[nodiscard]] cudaError_t launch_plan(const MatmulPlan& plan, cudaStream_t stream);
+[[nodiscard]] cudaError_t launch_plan(const ResamplePlan& plan, cudaStream_t stream);
 [[nodiscard]] cudaError_t launch_plan(const QuantizePlan& plan, cudaStream_t stream);
 [[nodiscard]] cudaError_t launch_plan(const RangePlan& plan, cudaStream_t stream);
 [[nodiscard]] cudaError_t launch_plan(const LinearPlan& plan, cudaStream_t stream);
@@ -20,5 +26,9 @@ namespace plait::detail::gpu {
 [[nodiscard]] cudaError_t launch_plan(const RopePlan& plan, cudaStream_t stream);
 [[nodiscard]] cudaError_t launch_plan(const EmbeddingPlan& plan, cudaStream_t stream);
 [[nodiscard]] cudaError_t launch_plan(const AttentionPlan& plan, cudaStream_t stream);
+
+/// `workspace` has two entries for each key.
+[[nodiscard]] cudaError_t launch_sort(const SortPlan& plan, std::int64_t* workspace,
+                                      cudaStream_t stream);
 
 }  // namespace plait::detail::gpu

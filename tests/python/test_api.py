@@ -8,7 +8,7 @@ from pathlib import Path
 
 import plait
 
-STUBS = {"_core": "plait", "cu": "plait.cu", "io": "plait.io", "nn": "plait.nn"}
+STUBS = {"_core": "plait"} | {name: f"plait.{name}" for name in ["cu", "functional", "io", "nn"]}
 
 
 def declarations(scope, body):

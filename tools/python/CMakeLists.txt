@@ -20,13 +20,19 @@ nanobind_add_module(plait_extension NB_DOMAIN plait NB_SUPPRESS_WARNINGS PROTECT
   arguments.cpp
   borrow.cpp
   dlpack.cpp
+  elementwise.cpp
   errors.cpp
   factories.cpp
   files.cpp
+  functional.cpp
+  gathering.cpp
+  generate.cpp
   indexing.cpp
   module.cpp
   nn.cpp
+  operations.cpp
   quantize.cpp
+  reductions.cpp
   runtime.cpp
   sparse.cpp
   streams.cpp
@@ -56,7 +62,7 @@ foreach(file __init__.py py.typed typing.py)
 endforeach()
 
 # The stubs are generated from the bindings, so the two cannot disagree.
-set(modules _core cu io nn)
+set(modules _core cu functional io nn)
 list(TRANSFORM modules REPLACE .+ ${package}/\\0.pyi OUTPUT_VARIABLE stubs)
 add_custom_command(OUTPUT ${stubs}
   COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/write_stubs.py ${package} ${modules}

@@ -8,6 +8,10 @@
 #include <optional>
 #include <string_view>
 
+namespace plait {
+class Operand;
+}
+
 namespace plait::python {
 
 namespace nb = nanobind;
@@ -80,6 +84,7 @@ constexpr auto like_name() {
   if constexpr (std::is_same_v<T, Dims>) return const_name("plait.typing.DimsLike");
   if constexpr (std::is_same_v<T, Scalar>) return const_name("plait.typing.ScalarLike");
   if constexpr (std::is_same_v<T, Tensor>) return const_name("plait.typing.SupportsDLPack");
+  if constexpr (std::is_same_v<T, Operand>) return const_name("plait.typing.Operand");
   if constexpr (std::is_same_v<T, Index>) return const_name("plait.typing.Index");
   if constexpr (std::is_same_v<T, NamedTensors>) return const_name("plait.typing.NamedTensors");
   if constexpr (std::is_same_v<T, NamedText>) return const_name("plait.typing.NamedText");

@@ -9,6 +9,7 @@
 #include <plait/context.h>
 #include <plait/tensor.h>
 
+#include <chrono>
 #include <optional>
 #include <utility>
 
@@ -27,6 +28,11 @@ void bind_tensor(nb::module_& module, TensorClass& tensor);
 void bind_indexing(TensorClass& tensor);
 void bind_values(TensorClass& tensor);
 void bind_factories(nb::module_& module);
+void bind_elementwise(nb::module_& module, TensorClass& tensor);
+void bind_reductions(nb::module_& module, TensorClass& tensor);
+void bind_gathering(nb::module_& module, TensorClass& tensor);
+void bind_generate(nb::module_& module, TensorClass& tensor);
+void bind_functional(nb::module_& module);
 void bind_quantize(nb::module_& module);
 void bind_sparse(nb::module_& module, TensorClass& tensor);
 void bind_borrow(nb::module_& module);
@@ -44,6 +50,25 @@ auto without_gil(const Work& work) {
 /// The same for a whole function, given to `def`.
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
+/// Lets Python's signal handlers run during one long call. If one raises, as that of Ctrl-C does,
+/// the call is cancelled and that exception stands.
+class Signals final : public Cancellation {
+ public:
+  bool is_requested() override;
+
+ private:
+  std::optional<std::chrono::steady_clock::time_point> last_;
+};
+
+inline Context context_of(const std::optional<Stream>& stream,
+                          std::optional<std::shared_ptr<Allocator>> allocator, bool non_blocking,
+                          Signals& signals) {
+  return {.stream = stream.value_or(Stream()),
+          .allocator = std::move(allocator).value_or(nullptr),
+          .non_blocking = non_blocking,
+          .cancellation = &signals};
+}
+
 /// Defines `function`, and gives it its first parameter from the keywords `stream`, `allocator`
 /// and `non_blocking`. `extra` names the other parameters.
 template <class Scope, class Result, class... Args, class... Extra>
@@ -53,9 +78,8 @@ void def_with_context(Scope& scope, const char* name, Result (*function)(const C
       name,
       [function](Args... args, const std::optional<Stream>& stream,
                  std::optional<std::shared_ptr<Allocator>> allocator, bool non_blocking) {
-        return function({.stream = stream.value_or(Stream()),
-                         .allocator = std::move(allocator).value_or(nullptr),
-                         .non_blocking = non_blocking},
+        Signals signals;
+        return function(context_of(stream, std::move(allocator), non_blocking, signals),
                         std::forward<Args>(args)...);
       },
       extra..., nb::kw_only(), "stream"_a = nb::none(), "allocator"_a = nb::none(),

@@ -32,6 +32,7 @@ nb::object instance_of(nb::handle type, const Error& error) {
   return instance;
 }
 
+/// Null if a signal handler has raised an exception already.
 nb::object translated(const std::exception_ptr& thrown, const ErrorTypes& types) {
   try {
     std::rethrow_exception(thrown);
@@ -45,15 +46,27 @@ nb::object translated(const std::exception_ptr& thrown, const ErrorTypes& types)
   } catch (const ExchangeError& error) {
     return instance_of(types.exchange, error);
   } catch (const Error& error) {
+    if (error.code() == ErrorCode::Cancelled && PyErr_Occurred() != nullptr) return {};
     return instance_of(types.error, error);
   }
 }
 
 }  // namespace
 
+bool Signals::is_requested() {
+  // Taking the GIL can mean waiting several milliseconds for another thread.
+  constexpr std::chrono::milliseconds kInterval(100);
+  const auto now = std::chrono::steady_clock::now();
+  if (!last_) last_ = now;
+  if (now - *last_ < kInterval) return false;
+  last_ = now;
+  const nb::gil_scoped_acquire held;
+  return PyErr_CheckSignals() != 0;
+}
+
 void bind_errors(nb::module_& module) {
   nb::enum_<ErrorCode> codes(module, "ErrorCode");
-  for (int value = 0; value <= static_cast<int>(ErrorCode::Unsupported); ++value) {
+  for (int value = 0; value <= static_cast<int>(ErrorCode::Cancelled); ++value) {
     codes.value(to_string(ErrorCode{value}).c_str(), ErrorCode{value});
   }
   nb::enum_<ParseErrorKind>(module, "ParseErrorKind")
@@ -74,7 +87,7 @@ void bind_errors(nb::module_& module) {
                "A tensor that cannot be shared with, or taken from, another library.");
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     const nb::object instance = translated(thrown, types);
-    PyErr_SetObject(instance.type().ptr(), instance.ptr());
+    if (instance) PyErr_SetObject(instance.type().ptr(), instance.ptr());
   });
 }
 

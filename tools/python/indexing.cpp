@@ -1,6 +1,8 @@
-// NumPy's basic indexing: integers, slices, None and `...`. Every result is a view.
+// `x[index]`. Integers, slices, None and `...` make a view, from which lists, masks and arrays
+// gather.
 
 #include <plait/message.h>
+#include <plait/ops.h>
 
 #include <algorithm>
 
@@ -22,22 +24,62 @@ std::optional<std::size_t> rank_of_single(nb::handle object) {
   return nb::len(shape);
 }
 
-/// Clamped to int64, as Python's own sequences do.
-std::int64_t read_position(nb::handle object) {
+/// Empty unless it is an integer, or an array of one. It is clamped to int64, as Python's own
+/// sequences do.
+std::optional<std::int64_t> as_position(nb::handle object) {
   const nb::object number = rank_of_single(object) ? object.attr("item")() : nb::borrow(object);
   // To NumPy and PyTorch, a bool is a mask.
   const bool is_integer = PyLong_CheckExact(number.ptr()) ||
                           (PyIndex_Check(number.ptr()) && !PyBool_Check(number.ptr()) &&
                            !nb::hasattr(number, "__len__"));
-  if (!is_integer) {
-    fail(ErrorCode::Unsupported, kOperation, nb::inst_name(object).c_str(),
-         " is not an integer, an array of one integer, a slice, None or ...; "
-         "to gather, stack() the entries or use NumPy");
-  }
+  if (!is_integer) return std::nullopt;
   const Py_ssize_t position = PyNumber_AsSsize_t(number.ptr(), nullptr);
   if (position == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
   return position;
 }
+
+[[noreturn]] void refuse_index(nb::handle object) {
+  fail(ErrorCode::Unsupported, kOperation, nb::inst_name(object).c_str(),
+       " is not an integer, a slice, None, ..., or a list or an array of integers or of bools");
+}
+
+std::int64_t read_position(nb::handle object) {
+  const std::optional<std::int64_t> position = as_position(object);
+  if (!position) refuse_index(object);
+  return *position;
+}
+
+/// A list, a mask or an array, as indices on `device`.
+Tensor read_array(nb::handle item, Device device) {
+  const bool is_array = nb::hasattr(item, "__dlpack__") && nb::hasattr(item, "__len__");
+  if (!is_array && !has_entries(item) && !PyBool_Check(item.ptr())) refuse_index(item);
+  const Tensor given =
+      is_array ? read(Like<Tensor>{item}, Stream()) : tensor_of_values(item, std::nullopt);
+  const ScalarType dtype = given.dtype();
+  if (dtype != kBool && !is_integral_type(dtype) && (is_array || given.numel() > 0))
+    refuse_index(item);
+  // As int64, a huge uint64 would count from the end.
+  const Tensor limited = dtype == kUInt64 ? clamp(given, {}, INT64_MAX) : given;
+  return limited.to(device, dtype == kBool || dtype == kInt32 ? dtype : kInt64);
+}
+
+bool is_basic(nb::handle item) {
+  return item.is_none() || item.is(Py_Ellipsis) || PySlice_Check(item.ptr()) || as_position(item);
+}
+
+/// For each item, its indices if it gathers. Alone, arrays of one integer do not; if none does, the
+/// list is empty.
+std::vector<Tensor> arrays_among(const nb::tuple& items, Device device) {
+  std::vector<Tensor> arrays;
+  if (std::all_of(items.begin(), items.end(), is_basic)) return arrays;
+  for (const nb::handle item : items) {
+    const bool gathers = !is_basic(item) || rank_of_single(item).value_or(0) > 0;
+    arrays.push_back(gathers ? read_array(item, device) : Tensor());
+  }
+  return arrays;
+}
+
+std::int64_t axes_named_by(const Tensor& array) { return array.dtype() == kBool ? array.dim() : 1; }
 
 std::optional<std::int64_t> read_bound(nb::handle slice, const char* name) {
   const nb::object bound = slice.attr(name);
@@ -45,8 +87,10 @@ std::optional<std::int64_t> read_bound(nb::handle slice, const char* name) {
 }
 
 /// How many axes the `...` stands for, be it written or implied at the end.
-std::int64_t axes_left_whole(const Tensor& tensor, const nb::tuple& items) {
+std::int64_t axes_left_whole(const Tensor& tensor, const nb::tuple& items,
+                             const std::vector<Tensor>& arrays) {
   std::int64_t named = 0;
+  for (const Tensor& array : arrays) named += array.defined() ? axes_named_by(array) - 1 : 0;
   int ellipses = 0;
   for (const nb::handle item : items) {
     if (item.is(Py_Ellipsis)) {
@@ -62,16 +106,30 @@ std::int64_t axes_left_whole(const Tensor& tensor, const nb::tuple& items) {
   return tensor.dim() - named;
 }
 
-Tensor apply(const Tensor& tensor, const nb::tuple& items) {
-  const std::int64_t whole = axes_left_whole(tensor, items);
+/// A view, and what to gather from it, as `plait::index` takes that.
+struct Selection {
+  Tensor view;
+  std::vector<Tensor> indices;
+};
+
+Selection apply(const Tensor& tensor, const nb::tuple& items) {
+  const std::vector<Tensor> arrays = arrays_among(items, tensor.device());
+  const std::int64_t whole = axes_left_whole(tensor, items, arrays);
+  std::vector<Tensor> indices;
+  std::int64_t covered = 0;  // axes that those stand for
   Tensor view = tensor;
   std::int64_t dim = 0;
   std::int64_t added = 0;  // axes, less those that were dropped
   // As in PyTorch, arrays broadcast to axes that stand in their place, or first if they are apart.
   std::size_t array_rank = 0;
   std::int64_t array_dim = 0;
-  for (const nb::handle item : items) {
-    if (item.is_none()) {
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    const nb::object item = items[i];
+    if (!arrays.empty() && arrays[i].defined()) {
+      indices.resize(indices.size() + dim - covered);
+      indices.push_back(arrays[i]);
+      covered = dim += axes_named_by(arrays[i]);
+    } else if (item.is_none()) {
       view = view.unsqueeze(dim++);
       ++added;
     } else if (item.is(Py_Ellipsis)) {
@@ -94,27 +152,44 @@ Tensor apply(const Tensor& tensor, const nb::tuple& items) {
     }
   }
   for (; array_rank > 0; --array_rank) view = view.unsqueeze(array_dim);
-  return view;
+  return {std::move(view), std::move(indices)};
 }
 
-Tensor get_item(const Tensor& self, Like<Index> index) {
+Selection select(const Tensor& self, Like<Index> index) {
   const nb::tuple items = nb::isinstance<nb::tuple>(index.object)
                               ? nb::borrow<nb::tuple>(index.object)
                               : nb::make_tuple(index.object);
   return throwing_as<IndexingError>([&] { return apply(self, items); });
 }
 
+Tensor get_item(const Tensor& self, Like<Index> given) {
+  Selection found = select(self, given);
+  if (found.indices.empty()) return std::move(found.view);
+  return throwing_as<IndexingError>(
+      [&] { return without_gil([&] { return index(found.view, found.indices); }); });
+}
+
+void put(const Selection& found, const Operand& values) try {
+  without_gil([&] { index_put(found.view, found.indices, values, false, {.out = found.view}); });
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::OutOfRange) throw IndexingError(error);
+  throw;
+}
+
 void set_item(const Tensor& self, Like<Index> index, Like<Values> values) {
   const nb::handle value = values.object;
-  const Tensor target = get_item(self, index);
+  const Selection found = select(self, index);
+  const Tensor& target = found.view;
   // NumPy's scalars have no length, and count as numbers.
   if (!nb::hasattr(value, "__len__")) {
     const Scalar scalar = read(Like<Scalar>{value});
+    if (!found.indices.empty()) return put(found, scalar);
     without_gil([&] { target.fill_(scalar); });
     return;
   }
   Tensor source = nb::hasattr(value, "__dlpack__") ? read(Like<Tensor>{value}, Stream())
                                                    : tensor_of_values(value, target.scalar_type());
+  if (!found.indices.empty()) return put(found, source.to(target.device()));
   // Assignment, unlike copy_, drops leading axes of size 1 in both NumPy and PyTorch.
   while (source.dim() > target.dim() && source.size(0) == 1) source = source.select(0, 0);
   without_gil([&] { target.copy_(source); });

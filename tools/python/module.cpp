@@ -17,6 +17,11 @@ NB_MODULE(_core, module) {
   bind_indexing(tensor);
   bind_values(tensor);
   bind_factories(module);
+  bind_elementwise(module, tensor);
+  bind_reductions(module, tensor);
+  bind_gathering(module, tensor);
+  bind_generate(module, tensor);
+  bind_functional(module);
   bind_quantize(module);
   bind_sparse(module, tensor);
   bind_borrow(module);

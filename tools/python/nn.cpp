@@ -20,7 +20,8 @@ void def_op(nb::module_& module, const char* name, void (*function)(const Contex
                  const std::optional<Stream>& stream, bool non_blocking) {
         if (!nb::isinstance<Tensor>(out)) refuse_type("a plait.Tensor for out", out);
         const auto& destination = nb::cast<const Tensor&>(out);
-        const Context context = {.stream = stream.value_or(Stream()), .non_blocking = non_blocking};
+        Signals signals;
+        const Context context = context_of(stream, std::nullopt, non_blocking, signals);
         without_gil([&] { function(context, destination, args...); });
         return out;
       },
@@ -50,8 +51,11 @@ void rope(const Context& context, In out, In x, In positions, double theta, bool
 }
 
 void attention(const Context& context, In out, In query, In key, In value, bool causal,
-               Maybe key_mask, std::optional<double> scale) {
-  nn::attention(out, query, key, value, {causal, or_undefined(key_mask), scale}, context);
+               Maybe key_mask, std::optional<double> scale, Maybe bias,
+               std::optional<std::int64_t> sliding_window) {
+  nn::attention(out, query, key, value,
+                {causal, or_undefined(key_mask), scale, or_undefined(bias), sliding_window},
+                context);
 }
 
 void gelu(const Context& context, In out, In x, bool approximate) {
@@ -75,7 +79,8 @@ void bind_nn(nb::module_& module) {
          "interleaved"_a = false,
          "Rotary position embedding along the last axis; `positions` broadcasts to the others.");
   def_op(ops, "attention", attention, "query"_a, "key"_a, "value"_a, "causal"_a = false,
-         "key_mask"_a = nb::none(), "scale"_a = nb::none(),
+         "key_mask"_a = nb::none(), "scale"_a = nb::none(), "bias"_a = nb::none(),
+         "sliding_window"_a = nb::none(),
          "For [batch,] heads, positions, size. The causal mask aligns to the last key.");
   def_op(ops, "softmax", plain<nn::softmax, In>, "x"_a, "Along the last axis.");
   def_op(ops, "gelu", gelu, "x"_a, "approximate"_a = false,

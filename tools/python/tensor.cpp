@@ -2,7 +2,6 @@
 
 #include <plait/compare.h>
 #include <plait/describe.h>
-#include <plait/message.h>
 #include <plait/overlap.h>
 
 #include "tools/python/binding.h"
@@ -86,6 +85,15 @@ void bind_views(TensorClass& tensor) {
             return dim ? self.squeeze(*dim) : self.squeeze();
           },
           "dim"_a = nb::none())
+      .def_prop_ro(
+          "T",
+          [](const Tensor& self) {
+            Dims reversed;
+            for (std::int64_t d = self.dim(); d-- > 0;) reversed.push_back(d);
+            return self.permute(reversed);
+          },
+          "The axes in reverse order.")
+      .def_prop_ro("mT", [](const Tensor& self) { return self.transpose(-2, -1); })
       .def("unsqueeze", &Tensor::unsqueeze, "dim"_a)
       .def(
           "as_strided",
@@ -189,17 +197,6 @@ void def_comparisons(Scope& scope, const char* second, const First&... first) {
 void bind_comparisons(nb::module_& module, TensorClass& tensor) {
   def_comparisons(module, "b", "a"_a);
   def_comparisons(tensor, "other");
-  // Python's default would compare identities, and so call equal tensors different.
-  tensor.def(
-      "__eq__",
-      [](const Tensor& /*self*/, nb::handle other) {
-        if (!PyNumber_Check(other.ptr())) return nb::not_implemented();
-        fail(ErrorCode::Unsupported,
-             "==", "plait has no element-wise comparison; use equal(), allclose() or item()");
-      },
-      "other"_a.none(), nb::sig("def __eq__(self, other: object, /) -> bool"));
-  tensor.attr("__hash__") =
-      nb::handle(reinterpret_cast<PyObject*>(&PyBaseObject_Type)).attr("__hash__");
 }
 
 void bind_overlap(nb::module_& module) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Both functions compare on the host, so the tensors may be on different devices.
+// The tensors may be on different devices. Both functions wait for a GPU.
 
 #include <plait/attributes.h>
 #include <plait/tensor.h>

@@ -8,6 +8,17 @@
 
 namespace plait {
 
+/// Lets a program stop a long call, through `Context::cancellation`.
+class PLAIT_API Cancellation {
+ public:
+  virtual ~Cancellation() = default;
+
+  /// Asked on the calling thread, many times a second, by long arithmetic on the CPU and by saving.
+  /// If it is true, the call throws `ErrorCode::Cancelled`. A file then stays as it was, but an
+  /// output tensor may be partly written.
+  virtual bool is_requested() = 0;
+};
+
 /// Where and how one call does its work: `x.clone({.stream = s})`.
 struct Context {
   /// For work on a GPU.
@@ -18,6 +29,8 @@ struct Context {
   std::shared_ptr<Allocator> allocator = {};
   /// Lets a copy between host and GPU return before it has finished.
   bool non_blocking = false;
+  /// It is used only during the call.
+  Cancellation* cancellation = nullptr;
 };
 
 }  // namespace plait

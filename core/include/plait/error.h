@@ -21,6 +21,7 @@ enum class ErrorCode {
   Parse,
   Io,
   Unsupported,
+  Cancelled,
 };
 
 /// What plait throws. The message is one line, for people: programs should test `code()`. A call

@@ -1,7 +1,8 @@
 #pragma once
 
-// The basics. File formats are in io/, adapters for other libraries in interop/, and inference
-// operations in nn/. The folder detail/ and the namespace `plait::detail` are private.
+// The basics. Arithmetic is in ops.h, layers are in functional.h and nn/, file formats in io/, and
+// adapters for other libraries in interop/. The folder detail/ and the namespace `plait::detail`
+// are private.
 
 #include <plait/accessor.h>
 #include <plait/allocator.h>

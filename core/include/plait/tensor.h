@@ -54,6 +54,7 @@ class PLAIT_API Tensor {
 
   bool defined() const noexcept { return storage_.get() != nullptr; }
   ScalarType scalar_type() const { return checked("scalar_type").dtype_; }
+  ScalarType dtype() const { return checked("dtype").dtype_; }
   Device device() const { return checked("device").storage_.get()->device; }
   Layout layout() const { return checked("layout").layout_; }
   bool is_cpu() const { return device().is_cpu(); }
@@ -119,6 +120,12 @@ class PLAIT_API Tensor {
   /// Exactly `length` entries from `start`; throws where `slice` would clamp.
   Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
   Tensor select(std::int64_t dim, std::int64_t index) const;
+  /// `select(0, index)`. The result is const so that `x[0] = y`, which would only rebind a
+  /// temporary, does not compile: write `x[0].copy_(y)`.
+  const Tensor operator[](std::int64_t index) const { return select(0, index); }
+  template <class T>
+  void operator[](T index) const requires std::is_floating_point_v<T> || std::is_same_v<T, bool>
+  = delete;
   Tensor permute(const Dims& dims) const;
   Tensor transpose(std::int64_t dim0, std::int64_t dim1) const;
   /// A view with negative strides, where PyTorch copies.

@@ -5,8 +5,7 @@
 // Core promises that
 //  - the tensors are strided, of dtypes that the plan allows, and on one device, except in a copy;
 //  - the output is writable and not empty. Except in a fill, no two of its elements overlap;
-//  - an input shares no memory with the output, or, where the plan allows it, is the very same
-//  view.
+//  - an input shares no memory with the output, or is the very same view if the plan allows it.
 //
 // A backend promises that it
 //  - takes every plan, with any strides, and any address that is aligned for its dtype;
@@ -17,8 +16,7 @@
 //    environment;
 //  - can be called from many threads at once, and after `main` has returned;
 //  - on the CPU, has finished when it returns. On a GPU the work is ordered on the context's
-//  stream,
-//    and the memory of the launch's tensors is not reused before it has run.
+//    stream, and the memory of the launch's tensors is not reused before it has run.
 
 #include <plait/allocator.h>
 #include <plait/context.h>
@@ -36,9 +34,16 @@ struct CopyPlan;
 struct FillPlan;
 struct ElementwisePlan;
 struct ReducePlan;
+struct ScanPlan;
+struct PositionsPlan;
+struct SortPlan;
+struct IndexPlan;
+struct GeneratePlan;
 struct QuantizePlan;
 struct RangePlan;
 struct LinearPlan;
+struct MatmulPlan;
+struct ResamplePlan;
 struct NormalizePlan;
 struct RopePlan;
 struct EmbeddingPlan;
@@ -80,9 +85,16 @@ struct Backend {
   static void run(const FillPlan& plan, const Launch& launch);
   static void run(const ElementwisePlan& plan, const Launch& launch);
   static void run(const ReducePlan& plan, const Launch& launch);
+  static void run(const ScanPlan& plan, const Launch& launch);
+  static void run(const PositionsPlan& plan, const Launch& launch);
+  static void run(const SortPlan& plan, const Launch& launch);
+  static void run(const IndexPlan& plan, const Launch& launch);
+  static void run(const GeneratePlan& plan, const Launch& launch);
   static void run(const QuantizePlan& plan, const Launch& launch);
   static void run(const RangePlan& plan, const Launch& launch);
   static void run(const LinearPlan& plan, const Launch& launch);
+  static void run(const MatmulPlan& plan, const Launch& launch);
+  static void run(const ResamplePlan& plan, const Launch& launch);
   static void run(const NormalizePlan& plan, const Launch& launch);
   static void run(const RopePlan& plan, const Launch& launch);
   static void run(const EmbeddingPlan& plan, const Launch& launch);

@@ -63,7 +63,7 @@ struct RowLoop : LoopPlan<N> {
                     {lead, static_cast<std::size_t>(tensors[0]->dim() + dim)}) {
     for (int i = 0; i < N; ++i) {
       steps[i] = first_row(*tensors[i], dim).step;
-      widths[i] = tensors[i]->element_size();
+      widths[i] = element_size(this->dtypes[i]);
     }
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// <plait/message.h>, and the one error that only the library throws.
+// <plait/message.h>, and the errors that only the library throws.
 
 #include <plait/message.h>
 
@@ -15,5 +15,11 @@ using plait::quote;
 /// Throws `ErrorCode::OutOfMemory` in place of a `std::bad_alloc`, which whatever uses the heap
 /// catches. With no room even for the message, that lacks the operation.
 [[noreturn, gnu::cold]] void throw_heap_exhausted(const char* operation);
+
+inline void throw_if_cancelled(const Context& context) {
+  if (context.cancellation != nullptr && context.cancellation->is_requested()) {
+    throw Error(ErrorCode::Cancelled, "the call was cancelled");
+  }
+}
 
 }  // namespace plait::detail

@@ -22,8 +22,8 @@ namespace {
 using Kind = ParseErrorKind;
 
 constexpr std::string_view kErrorCodeNames[] = {
-    "InvalidArgument",   "OutOfRange", "Overlap", "ReadOnly", "Borrow",     "OutOfMemory",
-    "DeviceUnavailable", "Cuda",       "Parse",   "Io",       "Unsupported"};
+    "InvalidArgument",   "OutOfRange", "Overlap", "ReadOnly", "Borrow",      "OutOfMemory",
+    "DeviceUnavailable", "Cuda",       "Parse",   "Io",       "Unsupported", "Cancelled"};
 constexpr std::string_view kOverlapNames[] = {"No", "Yes", "Unknown"};
 constexpr std::string_view kDeviceTypeNames[] = {"cpu", "cuda"};
 constexpr std::string_view kLayoutNames[] = {"strided", "sparse_coo", "mkldnn"};

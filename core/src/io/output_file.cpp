@@ -21,6 +21,8 @@ namespace fs = std::filesystem;
 constexpr std::int64_t kPieceBytes = 16 << 20;
 // Writes from this size on are sent to the disk at once, so that the final fsync has little left.
 constexpr std::int64_t kEagerBytes = 1 << 20;
+// Waiting for the disk as the work goes on, and not in the final fsync, lets it be cancelled.
+constexpr std::int64_t kMostPendingBytes = 8 * kPieceBytes;
 constexpr int kMaxLinks = 40;  // as in Linux
 
 /// A snapshot in a Hugging Face cache is a folder of links into `models--*/blobs/`.
@@ -95,7 +97,7 @@ OutputFile::OutputFile(fs::path path, std::string_view header, std::int64_t data
   if (__builtin_add_overflow(header_bytes, data_bytes, &size_)) fail_with(EFBIG);
   create();
   reserve();
-  write(0, header.data(), header_bytes);
+  write(0, header.data(), header_bytes, {});
   count_written(header_bytes);
 }
 
@@ -157,8 +159,10 @@ void OutputFile::reserve() {
 #endif
 }
 
-void OutputFile::write(std::int64_t offset, const void* data, std::int64_t count) {
+void OutputFile::write(std::int64_t offset, const void* data, std::int64_t count,
+                       const Context& context) {
   for (std::int64_t done = 0; done < count;) {
+    throw_if_cancelled(context);
     const auto wanted = static_cast<std::size_t>(std::min(count - done, kPieceBytes));
     const ssize_t put =
         pwrite(descriptor_.get(), static_cast<const char*>(data) + done, wanted, offset + done);
@@ -167,6 +171,9 @@ void OutputFile::write(std::int64_t offset, const void* data, std::int64_t count
 #ifdef __linux__
     if (put >= kEagerBytes) {
       sync_file_range(descriptor_.get(), offset + done, put, SYNC_FILE_RANGE_WRITE);
+      if (const std::int64_t behind = offset + done - kMostPendingBytes; behind > 0) {
+        sync_file_range(descriptor_.get(), 0, behind, SYNC_FILE_RANGE_WAIT_BEFORE);
+      }
     }
 #endif
     done += put;
@@ -176,10 +183,10 @@ void OutputFile::write(std::int64_t offset, const void* data, std::int64_t count
 void OutputFile::write_elements(std::int64_t offset, const Tensor& part, const Context& context) {
   const auto nbytes = static_cast<std::int64_t>(part.nbytes());
   if (nbytes == 0) return;
-  if (part.is_cpu() && part.is_contiguous()) return write(offset, part.data_ptr(), nbytes);
+  if (part.is_cpu() && part.is_contiguous()) return write(offset, part.data_ptr(), nbytes, context);
   if (nbytes <= kPieceBytes) {
     const Tensor staged = empty(part.sizes(), {.dtype = part.scalar_type()});
-    return write(offset, staged.copy_(part, context).data_ptr(), nbytes);
+    return write(offset, staged.copy_(part, context).data_ptr(), nbytes, context);
   }
   const std::int64_t rows = part.size(0);
   if (rows == 1) return write_elements(offset, part.select(0, 0), context);
@@ -219,6 +226,7 @@ void OutputFile::append(Extent& extent, const TensorSpec& whole, std::string_vie
   write_elements(extent.next, part, blocking);
   count_written(nbytes);
   extent.next += nbytes;
+  throw_if_cancelled(context);
 }
 
 void OutputFile::prepare() {

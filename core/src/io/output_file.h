@@ -56,7 +56,7 @@ class OutputFile {
   template <class Create>
   void take_temporary_name(const Create& create);
   std::string descriptor_path() const;
-  void write(std::int64_t offset, const void* data, std::int64_t count);
+  void write(std::int64_t offset, const void* data, std::int64_t count, const Context& context);
   void write_elements(std::int64_t offset, const Tensor& part, const Context& context);
   void count_written(std::int64_t count);
 

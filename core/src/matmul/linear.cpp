@@ -2,7 +2,7 @@
 
 #include "core/src/backend/backend.h"
 #include "core/src/matmul/plan.h"
-#include "core/src/ops/call.h"
+#include "core/src/nn/call.h"
 
 namespace plait::nn {
 
@@ -18,7 +18,7 @@ void linear(const Tensor& out, const Tensor& x, const Tensor& weight, const Tens
     call.refuse("x ", x, " needs a weight of [N, ", x.size(-1), "], not ", weight,
                 weight.size(0) == x.size(-1) ? "; pass weight.transpose(0, 1)" : "");
   }
-  call.output_sizes(detail::with_last(x.sizes(), weight.size(0)));
+  call.output_sizes(detail::with_size(x.sizes(), -1, weight.size(0)));
   call.optional_vector("bias", bias, weight.size(0));
   if (out.numel() == 0) return;
   execute(detail::LinearPlan{detail::RowLoop<2>({&out, &x}), weight.size(0), weight.size(1),

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "core/src/backend/rows.h"
+#include "core/src/ops/dtypes.h"
 
 namespace plait::detail {
 
@@ -14,6 +15,29 @@ struct LinearPlan {
   std::int64_t inputs;
   Matrix weight;
   Row bias;
+};
+
+constexpr bool is_product_type(ScalarType type) {
+  return is_compute_type(type) && element_size(type) >= 4 && type != kUInt64;
+}
+
+template <class Visitor>
+decltype(auto) dispatch_product(ScalarType type, Visitor&& visitor) {
+  return dispatch_family<is_product_type, float>("product", type, visitor);
+}
+
+struct MatmulPlan {
+  ScalarType type;
+  /// The first column of each matrix of the output, `a` and `b`.
+  RowLoop<3> batch;
+  /// Bytes from one column to the next.
+  std::int64_t column_steps[3];
+  /// M, N and K, which is not 0.
+  std::int64_t rows, columns, depth;
+
+  PLAIT_HOST_DEVICE Matrix matrix(int operand, std::int64_t index) const {
+    return Matrix{batch.row(operand, index), column_steps[operand]}.transposed();
+  }
 };
 
 }  // namespace plait::detail

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/src/backend/backend.h"
+#include "core/src/nn/call.h"
 #include "core/src/nn/plan.h"
-#include "core/src/ops/call.h"
 #include "core/src/tensor/make_tensor.h"
 
 namespace plait::nn {

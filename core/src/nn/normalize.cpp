@@ -3,8 +3,8 @@
 #include <cfloat>
 
 #include "core/src/backend/backend.h"
+#include "core/src/nn/call.h"
 #include "core/src/nn/plan.h"
-#include "core/src/ops/call.h"
 
 namespace plait::nn {
 namespace {
@@ -13,7 +13,7 @@ using detail::Normalization;
 
 void normalize(Normalization op, const Tensor& out, const Tensor& x, const Tensor& weight,
                const Tensor& bias, double eps, const Context& context) {
-  const detail::Call call(op_info(op).name, out);
+  const detail::Call call(name_of(op), out);
   call.rows_like_output(x);
   call.optional_vector("weight", weight, x.size(-1));
   call.optional_vector("bias", bias, x.size(-1));
@@ -23,7 +23,7 @@ void normalize(Normalization op, const Tensor& out, const Tensor& x, const Tenso
   if (out.numel() == 0) return;
   execute(detail::NormalizePlan{op, detail::RowLoop<2>({&out, &x}), x.size(-1), eps,
                                 detail::first_row(weight), detail::first_row(bias)},
-          {op_info(op).name, {&out, &x, &weight, &bias}, context});
+          {name_of(op), {&out, &x, &weight, &bias}, context});
 }
 
 }  // namespace

@@ -19,6 +19,23 @@ struct NormalizePlan {
   Row bias;
 };
 
+/// Along each row, an output is a weighted sum of some inputs, or the largest of them.
+struct ResamplePlan {
+  /// float32 or float64.
+  ScalarType type;
+  /// The output, and `x`, which leads.
+  RowLoop<2> rows;
+  std::int64_t outputs, inputs, taps;
+  /// Output i has the taps from `starts[i]` up to `starts[i + 1]`.
+  const std::int64_t* starts;
+  /// For each tap, its input and its weight, of `type`.
+  const std::int64_t* sources;
+  bool takes_largest;
+  const void* weights;
+  /// Added to each sum.
+  double offset;
+};
+
 struct RopePlan {
   /// The output, `x`, which may be the output, and the positions. Those lead, so that rows which
   /// can share their sines come one after another.
@@ -51,6 +68,8 @@ struct Heads {
 
 struct AttentionPlan {
   Heads out, query, key, value;
+  /// A row for each query; its data may be null.
+  Heads bias;
   /// A row for each entry of the batch.
   Matrix key_mask;
   std::int64_t batch, heads, heads_per_group;
@@ -59,10 +78,16 @@ struct AttentionPlan {
   std::int64_t key_size, value_size;
   float scale;
   bool causal;
+  /// How many keys a query sees at most.
+  std::int64_t window;
 
   /// How many of the first keys the causal mask leaves to a query.
   PLAIT_HOST_DEVICE std::int64_t keys_seen_by(std::int64_t query_index) const {
     return causal ? keys - queries + query_index + 1 : keys;
+  }
+  /// Of those, how many lie before its window. It may be negative.
+  PLAIT_HOST_DEVICE std::int64_t keys_passed_by(std::int64_t query_index) const {
+    return keys_seen_by(query_index) - window;
   }
 };
 

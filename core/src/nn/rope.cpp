@@ -4,8 +4,8 @@
 #include <span>
 
 #include "core/src/backend/backend.h"
+#include "core/src/nn/call.h"
 #include "core/src/nn/plan.h"
-#include "core/src/ops/call.h"
 
 namespace plait::nn {
 

@@ -5,17 +5,16 @@
 
 #include "core/src/base/float_environment.h"
 #include "core/src/base/message.h"
+#include "core/src/ops/generate.h"
 
 namespace plait {
 namespace {
 
-using detail::fail;
+using detail::Generated;
+using detail::GeneratePlan;
 __extension__ using Wide = __int128;
 
 constexpr const char* kOperation = "arange";
-
-// The values are worked out in a wide type on the stack, this many at a time.
-constexpr std::int64_t kChunk = 4096;
 
 bool is_integer(const Scalar& value) {
   return !is_floating_type(value.scalar_type()) && !is_complex_type(value.scalar_type());
@@ -34,22 +33,20 @@ void check_range(const Scalar& start, const Scalar& end, const Scalar& step, Num
   }
 }
 
-template <class T, class ValueAt>
-Tensor generate(std::int64_t count, const TensorOptions& options, ValueAt value_at) {
+/// The first and the last value bound the rest.
+Tensor generate(const GeneratePlan& plan, std::int64_t count, const Scalar& first,
+                const Scalar& last, const TensorOptions& options) {
   const ScalarType dtype = options.dtype.value_or(kFloat32);
-  if (count > 0) {  // the ends bound the rest
-    ComplexDouble widest;
-    Scalar(value_at(0)).store(dtype, &widest, kOperation);
-    Scalar(value_at(count - 1)).store(dtype, &widest, kOperation);
+  if (!is_numeric_type(dtype)) {
+    fail(ErrorCode::Unsupported, kOperation, dtype,
+         " holds raw codes; count in integers, and reinterpret() them");
+  }
+  ComplexDouble widest;
+  for (const Scalar* end : {&first, &last}) {
+    if (count > 0) end->store(dtype, &widest, kOperation);
   }
   Tensor result = empty({count}, options);
-  T values[kChunk];
-  const Tensor chunk = from_blob(values, {kChunk});
-  for (std::int64_t done = 0; done < count; done += kChunk) {
-    const std::int64_t length = std::min(count - done, kChunk);
-    for (std::int64_t i = 0; i < length; ++i) values[i] = value_at(done + i);
-    result.narrow(0, done, length).copy_(chunk.narrow(0, 0, length), {.stream = options.stream});
-  }
+  generate(kOperation, plan, result, {.stream = options.stream});
   return result;
 }
 
@@ -65,8 +62,11 @@ Tensor count_integers(const Scalar& start, const Scalar& end, const Scalar& step
   const auto length = static_cast<std::int64_t>(count);
   const Wide last = first + std::max<std::int64_t>(length - 1, 0) * stride;
   const auto values_as = [&]<class T>() {
-    return generate<T>(length, options,
-                       [&](std::int64_t i) { return static_cast<T>(first + i * stride); });
+    const GeneratePlan plan = {.kind = Generated::Integers,
+                               .type = scalar_type_of<T>,
+                               .first = static_cast<std::uint64_t>(first),
+                               .stride = static_cast<std::uint64_t>(stride)};
+    return generate(plan, length, static_cast<T>(first), static_cast<T>(last), options);
   };
   if (std::max(first, last) <= INT64_MAX) return values_as.operator()<std::int64_t>();
   if (std::min(first, last) >= 0) return values_as.operator()<std::uint64_t>();
@@ -79,8 +79,9 @@ Tensor count_integers(const Scalar& start, const Scalar& end, const Scalar& step
   const auto stride = step.to<double>();
   const double steps = std::isfinite(stride) ? (end.to<double>() - first) / stride : -1;
   check_range(start, end, step, steps);
-  return generate<double>(static_cast<std::int64_t>(std::ceil(steps)), options,
-                          [&](std::int64_t i) { return first + static_cast<double>(i) * stride; });
+  const double count = std::ceil(steps);
+  return generate({.kind = Generated::Floats, .type = kFloat64, .start = first, .step = stride},
+                  static_cast<std::int64_t>(count), first, first + (count - 1) * stride, options);
 }
 
 }  // namespace

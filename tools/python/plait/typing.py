@@ -2,15 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from types import EllipsisType
-from typing import Any, Protocol, SupportsComplex, SupportsFloat, SupportsIndex, TypeAlias
+from typing import (
+    Any,
+    NamedTuple,
+    Protocol,
+    SupportsComplex,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+)
 
-from plait._core import Device, Layout, MemoryFormat, ScalarType
+from plait._core import Device, Layout, MemoryFormat, ScalarType, Tensor
 
 
 class SupportsDLPack(Protocol):
     """An array of any library that exports DLPack."""
 
     def __dlpack__(self) -> object: ...
+
+
+class ValuesAndIndices(NamedTuple):
+    """What sort and topk give."""
+
+    values: Tensor
+    indices: Tensor
 
 
 # Naming the types of PyTorch's and NumPy's objects would make those libraries dependencies.
@@ -22,7 +37,8 @@ MemoryFormatLike: TypeAlias = MemoryFormat | str | Any
 DimsLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 ScalarLike: TypeAlias = complex | SupportsIndex | SupportsFloat | SupportsComplex
 Values: TypeAlias = ScalarLike | SupportsDLPack | Sequence["Values"]
-AxisIndex: TypeAlias = SupportsIndex | slice | EllipsisType | None
+Operand: TypeAlias = ScalarLike | SupportsDLPack
+AxisIndex: TypeAlias = SupportsIndex | slice | EllipsisType | None | Values
 Index: TypeAlias = AxisIndex | tuple[AxisIndex, ...]
 
 NamedTensors: TypeAlias = Mapping[str, SupportsDLPack]

@@ -63,6 +63,10 @@ struct AttentionOptions {
   Tensor key_mask = {};
   /// 1 / sqrt(D) if unset.
   std::optional<double> scale = {};
+  /// Added to the scaled scores. It broadcasts to [batch,] H, T, S.
+  Tensor bias = {};
+  /// With `causal`, a query sees only this many keys, its own included.
+  std::optional<std::int64_t> sliding_window = {};
 };
 
 /// `softmax(query keyᵀ * scale) value`, without ever holding all the scores. `query` is [H, T, D],

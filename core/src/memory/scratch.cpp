@@ -1,4 +1,4 @@
-#include "cpu/runtime/scratch.h"
+#include "core/src/memory/scratch.h"
 
 #include <plait/error.h>
 
@@ -7,10 +7,8 @@
 #include <new>
 
 #include "core/src/memory/poison.h"
-#include "core/src/memory/storage.h"
-#include "cpu/simd/prefetch.h"
 
-namespace plait::cpu {
+namespace plait::detail {
 namespace {
 
 // Sizes are rounded up coarsely, so that one cached block serves calls of all shapes.
@@ -18,7 +16,7 @@ constexpr std::size_t kSmallestBlock = 512 << 10;
 
 void* try_allocate(Allocator& allocator, std::size_t bytes) {
   try {
-    return allocator.allocate(bytes, detail::kStorageAlignment, {});
+    return allocator.allocate(bytes, kStorageAlignment, {});
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
   } catch (const std::bad_alloc&) {
@@ -28,15 +26,16 @@ void* try_allocate(Allocator& allocator, std::size_t bytes) {
 
 }  // namespace
 
-Scratch::Scratch(const Context& context, std::int64_t bytes) {
+template <std::size_t kInline>
+BasicScratch<kInline>::BasicScratch(const Context& context, std::int64_t bytes) {
   const auto wanted = static_cast<std::size_t>(bytes);
   if (wanted <= sizeof(small_)) {
-    detail::poison(small_ + wanted, sizeof(small_) - wanted);
+    poison(small_ + wanted, sizeof(small_) - wanted);
     return;
   }
   if (context.allocator && context.allocator->device().is_cpu()) {
     allocator_ = context.allocator.get();
-    bytes_ = wanted + kCacheLine;  // it may align less than it is asked to
+    bytes_ = wanted + kStorageAlignment;  // it may align less than it is asked to
     block_ = try_allocate(*allocator_, bytes_);
   }
   if (block_ == nullptr) {
@@ -45,17 +44,21 @@ Scratch::Scratch(const Context& context, std::int64_t bytes) {
     block_ = try_allocate(*allocator_, bytes_);
     if (block_ == nullptr) {
       cpu_allocator()->trim();
-      block_ = allocator_->allocate(bytes_, detail::kStorageAlignment, {});
+      block_ = allocator_->allocate(bytes_, kStorageAlignment, {});
     }
-    detail::poison(static_cast<std::byte*>(block_) + wanted, bytes_ - wanted);
+    poison(static_cast<std::byte*>(block_) + wanted, bytes_ - wanted);
   }
   data_ = static_cast<std::byte*>(block_);
-  data_ += bytes_to_next_line(data_);
+  data_ += (0 - reinterpret_cast<std::uintptr_t>(data_)) % kStorageAlignment;
 }
 
-Scratch::~Scratch() {
-  detail::unpoison(small_, sizeof(small_));
-  if (block_ != nullptr) allocator_->deallocate(block_, bytes_, detail::kStorageAlignment, {});
+template <std::size_t kInline>
+BasicScratch<kInline>::~BasicScratch() {
+  unpoison(small_, sizeof(small_));
+  if (block_ != nullptr) allocator_->deallocate(block_, bytes_, kStorageAlignment, {});
 }
 
-}  // namespace plait::cpu
+template class BasicScratch<16 << 10>;
+template class BasicScratch<256>;
+
+}  // namespace plait::detail

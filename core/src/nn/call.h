@@ -5,9 +5,17 @@
 #include <plait/tensor.h>
 
 #include "core/src/base/message.h"
-#include "core/src/ops/table.h"
+#include "core/src/ops/operation.h"
 
 namespace plait::detail {
+
+/// The dtypes that an operand may have.
+enum class DtypeRule {
+  Floats,   // float32, float16 or bfloat16, computed as float32
+  Indices,  // int32 or int64
+  Int64,
+  Bools,
+};
 
 enum class Aliasing { Refused, MayBeOutput };
 
@@ -42,8 +50,5 @@ class Call {
   const char* operation_;
   const Tensor& out_;
 };
-
-/// `sizes` with another last entry, if it has any.
-Dims with_last(Dims sizes, std::int64_t last);
 
 }  // namespace plait::detail

@@ -1,26 +1,11 @@
-#include "core/src/ops/call.h"
+#include "core/src/nn/call.h"
 
 #include <plait/overlap.h>
 
-#include "core/src/ops/plan.h"
 #include "core/src/tensor/extents.h"
 #include "core/src/tensor/tensor_access.h"
 
 namespace plait::detail {
-namespace {
-
-bool same_view(const Tensor& a, const Tensor& b) {
-  if (TensorAccess::data(a) != TensorAccess::data(b) || a.scalar_type() != b.scalar_type() ||
-      TensorAccess::sizes(a) != TensorAccess::sizes(b)) {
-    return false;
-  }
-  for (std::int64_t d = 0; d < a.dim(); ++d) {
-    if (a.size(d) > 1 && a.stride(d) != b.stride(d)) return false;
-  }
-  return true;
-}
-
-}  // namespace
 
 Call::Call(const char* operation, const Tensor& out, DtypeRule rule)
     : operation_(operation), out_(out) {
@@ -102,11 +87,6 @@ void Call::output_sizes(const Dims& sizes) const {
   if (TensorAccess::sizes(out_) != sizes) {
     refuse("out is ", out_, " but the result has the sizes ", sizes, "; outputs are not resized");
   }
-}
-
-Dims with_last(Dims sizes, std::int64_t last) {
-  if (!sizes.empty()) sizes[sizes.size() - 1] = last;
-  return sizes;
 }
 
 }  // namespace plait::detail
