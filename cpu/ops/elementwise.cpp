@@ -1,9 +1,12 @@
 // The loops are taken a block at a time. An operand that has long runs there is used where it lies,
-// or converted a piece at a time. Any other is packed into a buffer.
+// or converted or repeated a piece at a time. Any other is packed into a buffer.
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/src/backend/backend.h"
+#include "core/src/copy/plan.h"
+#include "cpu/copy/interleaved_runs.h"
 #include "cpu/copy/run_copier.h"
 #include "cpu/ops/blocks.h"
 #include "cpu/ops/kernels.h"
@@ -26,8 +29,9 @@ constexpr std::int64_t kLargestTransposedBlockBytes = 1 << 20;
 constexpr std::int64_t kEnoughBlocks = 12;
 // A shorter run costs more in calls of the kernel than it does to pack with its neighbours.
 constexpr std::int64_t kLongRun = 64;
-// Small pieces keep reads and writes in flight together.
-constexpr std::int64_t kPieceBytes = 1024;
+// Of the compute type. The smaller keep reads and writes of memory in flight together.
+constexpr std::int64_t kPieceBytes = 2048;
+constexpr std::int64_t kInterleavedPieceBytes = 512;
 // A streamed run's partial first and last lines have to be read.
 constexpr std::int64_t kLongStreamedRunBytes = 2048;
 
@@ -59,10 +63,12 @@ struct Job {
       if (i > 0 && types[i] != loop.dtypes[i])
         conversions[i] = Conversion(loop.dtypes[i], types[i]);
       if (loop.data[i] == nullptr) loop.data[i] = const_cast<std::byte*>(plan.constants[i].bytes);
+      converts |= types[i] != loop.dtypes[i];
       is_in_place |= i > 0 && loop.data[i] == loop.data[0];
       traffic += elements_of(i) * element_size(loop.dtypes[i]);
     }
-    is_large = traffic >= streaming_traffic;
+    // Unlike a copy, a result is often read at once, so it pays to keep more of it in the cache.
+    is_large = traffic / 2 >= streaming_traffic;
     streams = is_large && !is_in_place;
   }
 
@@ -79,6 +85,7 @@ struct Job {
   ScalarType types[kOperands];
   Conversion conversions[kOperands];  // of the inputs
   std::int64_t widest = 1;            // of the types
+  bool converts = false;
   std::int64_t traffic = 0;
   bool is_large;  // too large for the cache
   bool streams;
@@ -90,54 +97,25 @@ class BlockWorker {
   /// Each operand has `room` bytes of `memory`.
   BlockWorker(const Job& job, std::int64_t room, std::byte* memory, bool has_tiles)
       : job_(job),
-        room_(room),
-        memory_(memory),
         tiles_(has_tiles ? memory + job.operands * room : nullptr),
         writer_(job.types[0], job.loop.dtypes[0], false),
-        streamer_(job.types[0], job.loop.dtypes[0], job.streams) {}
+        streamer_(job.types[0], job.loop.dtypes[0], job.streams) {
+    for (int i = 0; i < job.operands; ++i) operands_[i].buffer = memory + i * room;
+  }
   ~BlockWorker() { streamer_.finish(); }
 
   void run(Region (&regions)[kOperands], std::int64_t count) {
     const Region out = regions[0];
     std::int64_t run = count;
+    bool in_pieces = false;
     for (int i = 0; i < job_.operands; ++i) {
-      Region& region = regions[i];
-      if (region.adjacent() >= std::min(kLongRun, count)) {
-        run = std::min(run, region.adjacent());
-        continue;
-      }
-      if (i > 0) load(i, region);
-      region.data = buffer(i);
-      region.dtype = job_.types[i];
-      region.walk.clear();
-      region.walk.add(count, element_size(region.dtype));
+      prepare(i, regions[i], count);
+      run = std::min(run, regions[i].walk[0].size);
+      in_pieces |= operands_[i].access != Access::Direct;
     }
     const bool is_packed = regions[0].data != out.data;
     const bool streams = job_.streams && !is_packed &&
                          out.adjacent() * element_size(out.dtype) >= kLongStreamedRunBytes;
-    take_runs(regions, count, run, streams);
-    if (is_packed) write_region(out, buffer(0), job_.types[0], tiles_);
-  }
-
- private:
-  std::byte* buffer(int operand) const { return memory_ + operand * room_; }
-
-  /// An input that is broadcast over the blocks is loaded only once.
-  void load(int operand, const Region& region) {
-    Region& held = loaded_[operand];
-    if (held.data == region.data && held.walk == region.walk) return;
-    read_region(buffer(operand), job_.types[operand], region, tiles_);
-    held = region;
-  }
-
-  void take_runs(const Region (&regions)[kOperands], std::int64_t count, std::int64_t run,
-                 bool streams) {
-    bool in_pieces = streams;
-    for (int i = 0; i < job_.operands; ++i) {
-      if (regions[i].dtype == job_.types[i]) continue;
-      in_pieces = true;
-      loaded_[i].data = nullptr;  // its buffer takes the pieces
-    }
     Cursor cursors[] = {{regions[0].walk, 0},
                         {regions[1].walk, 0},
                         {regions[2].walk, 0},
@@ -149,52 +127,117 @@ class BlockWorker {
         starts[i] = regions[i].data + cursors[i].offset();
         cursors[i].advance(run);
       }
-      in_pieces ? take_pieces(regions, starts, run, streams) : job_.kernel(starts, run);
+      in_pieces || streams ? take_pieces(starts, run, streams) : job_.kernel(starts, run);
     }
+    if (is_packed) write_region(out, operands_[0].buffer, job_.types[0], tiles_);
   }
 
-  void take_pieces(const Region (&regions)[kOperands], std::byte* const* starts, std::int64_t count,
-                   bool streams) const {
-    const std::int64_t piece = std::max(kPieceBytes >> width_index(job_.widest), 2 * kLongRun);
-    const bool is_written = streams || regions[0].dtype != job_.types[0];
-    const std::int64_t out_width = element_size(regions[0].dtype);
-    for (std::int64_t at = 0, length = 0; at < count; at += length) {
-      std::byte* const out = starts[0] + at * out_width;
-      // Pieces meet at cache lines, so that they are streamed whole.
-      length = std::min(count - at, piece + (streams ? elements_to_next_line(out, out_width) : 0));
-      std::byte* operands[kOperands] = {is_written ? buffer(0) : out};
-      for (int i = 1; i < job_.operands; ++i) {
-        const std::int64_t width = element_size(regions[i].dtype);
-        operands[i] = starts[i] + at * width;
-        if (job_.is_large && regions[i].data != buffer(i)) {
-          for (std::int64_t b = 0; b < length * width; b += kCacheLine)
-            prefetch_for_reading(operands[i], b + kReadAheadBytes);
-        }
-        if (regions[i].dtype == job_.types[i]) continue;
-        job_.conversions[i](buffer(i), operands[i], length);
-        operands[i] = buffer(i);
-      }
-      job_.kernel(operands, length);
-      if (is_written) (streams ? streamer_ : writer_).run(out, buffer(0), length);
+ private:
+  /// How the kernel gets at a piece of a run.
+  enum class Access { Direct, Converted, Repeated };
+
+  struct Operand {
+    Access access;
+    std::int64_t step;
+    std::byte* buffer;
+    /// What that holds, so that an input which is broadcast is loaded only once.
+    Region loaded;
+  };
+
+  /// Packs a region that has no long runs, and then points it at the buffer.
+  void prepare(int i, Region& region, std::int64_t count) {
+    Operand& operand = operands_[i];
+    const Walk& walk = region.walk;
+    operand.step = walk[0].stride;
+    if (operand.step == 0 && i > 0 && walk[0].size >= std::min(4 * kLongRun, count)) {
+      operand.access = Access::Repeated;
+      return;
     }
+    const bool is_row_repeated =
+        walk.rank() > 1 && walk[1].stride == 0 && walk[0].size < 4 * kLongRun;
+    if (region.adjacent() >= std::min(kLongRun, count) && !is_row_repeated) {
+      operand.access = region.dtype == job_.types[i] ? Access::Direct : Access::Converted;
+      if (operand.access == Access::Converted) operand.loaded.data = nullptr;
+      return;
+    }
+    if (i > 0 && (operand.loaded.data != region.data || operand.loaded.walk != walk)) {
+      read_region(operand.buffer, job_.types[i], operand.loaded = region, tiles_);
+    }
+    operand.access = Access::Direct;
+    operand.step = element_size(job_.types[i]);
+    region.data = operand.buffer;
+    region.walk.clear();
+    region.walk.add(count, operand.step);
+  }
+
+  /// Makes the buffer start with at least `count` of an input's `element`.
+  void repeat(int i, std::byte* element, std::int64_t count) {
+    Region& loaded = operands_[i].loaded;
+    if (loaded.data == element && loaded.walk[0].stride == 0 && loaded.walk[0].size >= count)
+      return;
+    loaded.data = element;
+    loaded.walk.clear();
+    loaded.walk.add(count, 0);
+    const std::int64_t width = element_size(job_.types[i]);
+    alignas(16) std::byte pattern[16];
+    job_.conversions[i].empty() ? void(std::memcpy(pattern, element, width))
+                                : job_.conversions[i](pattern, element, 1);
+    detail::repeat_element(pattern, pattern, width);
+    move_kernels().fill(operands_[i].buffer, count * width, pattern, false);
+  }
+
+  void take_pieces(std::byte* const* starts, std::int64_t count, bool streams) {
+    // The conversions read ahead along one run themselves.
+    const bool interleaves = job_.is_large && !job_.converts;
+    const std::int64_t piece =
+        (interleaves ? kInterleavedPieceBytes : kPieceBytes) >> width_index(job_.widest);
+    const Operand& output = operands_[0];
+    const bool is_written = streams || output.access == Access::Converted;
+    for (int i = 1; i < job_.operands; ++i) {
+      if (operands_[i].access == Access::Repeated) repeat(i, starts[i], std::min(count, piece));
+    }
+    const auto take = [&](std::int64_t begin, std::int64_t end) {
+      std::byte* const out = starts[0] + begin * output.step;
+      std::byte* pieces[kOperands] = {is_written ? output.buffer : out};
+      for (int i = 1; i < job_.operands; ++i) {
+        const Operand& input = operands_[i];
+        std::byte* const there = starts[i] + begin * input.step;
+        pieces[i] = input.access == Access::Direct ? there : input.buffer;
+        if (input.access == Access::Converted)
+          job_.conversions[i](input.buffer, there, end - begin);
+      }
+      job_.kernel(pieces, end - begin);
+      if (is_written) (streams ? streamer_ : writer_).run(out, output.buffer, end - begin);
+    };
+    // Pieces meet at cache lines, so that they are streamed whole.
+    const std::int64_t head =
+        streams ? std::min(count, elements_to_next_line(starts[0], output.step)) : 0;
+    if (head > 0) take(0, head);
+    if (interleaves) return in_interleaved_runs(head, count, piece, take);
+    for (std::int64_t at = head; at < count; at += piece) take(at, std::min(count, at + piece));
   }
 
   const Job& job_;
-  std::int64_t room_;
-  std::byte* memory_;
   std::byte* tiles_;
   RunCopier writer_;
   RunCopier streamer_;
-  Region loaded_[kOperands];
+  Operand operands_[kOperands];
 };
 
-void run_job(const Job& job, const Context& context) {
+[[gnu::noinline]] void run_job(const ElementwisePlan& plan, const Context& context) {
+  const Job job(plan);
   const Loop& loop = job.loop;
   const std::int64_t block = kBlockBytes / job.widest;
   const bool transposes = loop.numel > block / 4 && crosswise_operands(loop) > 0;
   const std::int64_t large =
       std::clamp(loop.numel / kEnoughBlocks, 8 * block, kLargestTransposedBlockBytes / job.widest);
-  const Blocks blocks(loop, transposes ? large : block);
+  const auto is_unit = [](std::int64_t stride) { return stride == 0 || stride == 1; };
+  const bool has_runs =
+      loop.inner().size >= 4 * kLongRun &&
+      std::all_of(loop.inner().strides, loop.inner().strides + job.operands, is_unit);
+  const Blocks blocks(loop, transposes                           ? large
+                            : has_runs && loop.numel > 8 * block ? (job.is_large ? 32 : 4) * block
+                                                                 : block);
   const std::int64_t room = round_up(blocks.capacity() * job.widest, kCacheLine);
   const ByteWorkers workers(context, Workers::kWorkPerElement * static_cast<double>(loop.numel),
                             blocks.count(), job.operands * room + (transposes ? kTileBytes : 0));
@@ -228,7 +271,7 @@ bool is_one_run(const ElementwisePlan& plan) {
 
 template <>
 void plait::detail::CpuBackend::run(const ElementwisePlan& plan, const Launch& launch) {
-  if (!cpu::is_one_run(plan)) return cpu::run_job(cpu::Job(plan), launch.context);
+  if (!cpu::is_one_run(plan)) return cpu::run_job(plan, launch.context);
   const DefaultFloatEnvironment environment;
   cpu::elementwise_kernel(plan.op, plan.type)(plan.loop.data, plan.loop.numel);
 }

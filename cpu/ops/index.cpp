@@ -55,10 +55,20 @@ void move_plane(const Plane& given) {
   };
   const bool has_runs = inner.strides[kIndex] == 0 && inner.strides[kValues] == sizeof(T) &&
                         inner.strides[kTable] == sizeof(T);
+  const bool is_dense = inner.strides[kIndex] == sizeof(std::int64_t) &&
+                        inner.strides[kValues] == sizeof(T) && inner.strides[kTable] == 0 &&
+                        entry_stride == sizeof(T);
   for (std::int64_t row = 0; row < outer.count; ++row) {
     std::byte* const values = data[kValues] + row * outer.strides[kValues];
     std::byte* const table = data[kTable] + row * outer.strides[kTable];
     const std::byte* const indices = data[kIndex] + row * outer.strides[kIndex];
+    if (is_dense) {
+      const auto* const listed = reinterpret_cast<const std::int64_t*>(indices);
+#pragma GCC unroll 4
+      for (std::int64_t i = 0; i < inner.count; ++i)
+        move_one<kOp, T>(values + i * sizeof(T), table + listed[i] * sizeof(T));
+      continue;
+    }
     if (!has_runs) {
 #pragma GCC unroll 4
       for (std::int64_t i = 0; i < inner.count; ++i) {

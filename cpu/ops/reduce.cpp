@@ -87,6 +87,10 @@ class Reduction {
     const std::int64_t length = std::min(plan.length, kLeastTask);
     const std::int64_t in_piece = std::max<std::int64_t>(kPiece / length, 1);
     const bool is_typed = plan.rows.dtypes[1] == plan.type;
+    if (along_rows && is_typed && plan.rows.steps[1] == element_size(plan.type)) {
+      return std::min({4 * kLeastTask / length,
+                       std::max(ceil_div(plan.rows.numel, kEnoughTasks), in_piece), kMostColumns});
+    }
     if (along_rows || !plan.rows_lie_side_by_side()) return in_piece;
     // A block that is read in place takes several small matrices, to spread its cost over them. One
     // that is loaded takes only one, unless they are tiny.
@@ -157,9 +161,15 @@ class Reduction {
   void take_rows(std::byte* totals, const Region& x, std::int64_t first, std::int64_t count,
                  std::byte* own) const {
     const std::int64_t results = x.walk.count();
-    if (x.dtype == plan_.type && step_ == term_bytes_ && x.walk.rank() == 1) {
-      return kernels_.take_rows(
-          totals, {x.data + first * step_, x.walk[0].stride, results, count, centres(own), first});
+    if (x.dtype == plan_.type && step_ == term_bytes_) {
+      const auto [run, pitch] = x.walk[0];
+      Cursor cursor(x.walk, 0);
+      for (std::int64_t done = 0; done < results; done += run, cursor.advance(run)) {
+        kernels_.take_rows(totals + done * kernels_.total_bytes,
+                           {x.data + first * step_ + cursor.offset(), pitch, run, count,
+                            centres(own, done), first});
+      }
+      return;
     }
     for (std::int64_t at = first; at < first + count; at += kPiece) {
       const std::int64_t length = std::min(kPiece, first + count - at);
@@ -189,9 +199,9 @@ class Reduction {
     if (fold_ == 1 && run >= std::min(results, kFewestColumns)) {
       Cursor cursor(x.walk, 0);
       for (std::int64_t done = 0; done < results; done += run, cursor.advance(run)) {
-        kernels_.take_columns(totals + done * kernels_.total_bytes,
-                              {start + cursor.offset(), step_, count, run,
-                               centres(own) + (totals_at_ > centres_at_ ? done : 0), first});
+        kernels_.take_columns(
+            totals + done * kernels_.total_bytes,
+            {start + cursor.offset(), step_, count, run, centres(own, done), first});
       }
       return;
     }
@@ -207,8 +217,9 @@ class Reduction {
   }
 
   std::byte* tiles(std::byte* own) const { return terms_at_ > 0 ? own : nullptr; }
-  const double* centres(const std::byte* own) const {
-    return reinterpret_cast<const double*>(own + centres_at_);
+  const double* centres(const std::byte* own, std::int64_t first = 0) const {
+    return totals_at_ > centres_at_ ? reinterpret_cast<const double*>(own + centres_at_) + first
+                                    : nullptr;
   }
 
   const ReducePlan& plan_;

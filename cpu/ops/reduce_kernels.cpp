@@ -2,6 +2,7 @@
 // loops. Rows of floats are written out in vectors.
 
 #include <algorithm>
+#include <array>
 
 #include "core/src/ops/math/formulas.h"
 #include "cpu/ops/kernels.h"
@@ -24,8 +25,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 namespace math = detail::math;
 using detail::Reduction;
 
-// Totals that run side by side, since each step waits for the one before.
-constexpr std::int64_t kChains = 4;
+// A core draws more from memory along several long runs than along one, and each step of a total
+// waits for the one before. So so many rows, or parts of one, are read at once.
+constexpr std::int64_t kBands = 4;
 // The steps that one total takes in a row. Halving a longer row keeps its rounding error as small.
 constexpr std::int64_t kLongestChain = 64;
 
@@ -42,18 +44,43 @@ struct Kernels {
     return R::kReduction == Reduction::SumOfSquares ? centres[i] : 0;
   }
 
-  static HWY_INLINE Total fold_in_order(const Term* x, std::int64_t count, double centre) {
-    if constexpr (sizeof(T) == 1 && R::kReduction == Reduction::Sum) {
-      std::uint32_t total = 0;  // as `fold` leaves few terms
-      for (std::int64_t i = 0; i < count; ++i) total += T(x[i]);
-      return total;
-    } else if constexpr (std::is_same_v<T, bool>) {
-      return Kernels<math::Reducer<R::kReduction, Term>, Term>::fold_in_order(x, count, 0) != 0;
-    } else {
-      Total total = R::identity();
-      for (std::int64_t i = 0; i < count; ++i) total = R::combine(total, R::term(x[i], centre));
-      return total;
+  /// `kRows` rows that lie `apart` terms from each other, and their centres.
+  template <std::size_t kRows>
+  struct Rows {
+    const Term* first;
+    std::int64_t apart;
+    std::array<double, kRows> centres;
+
+    Rows from(std::int64_t index) const { return {first + index, apart, centres}; }
+    const Term* operator[](std::size_t row) const {
+      return first + static_cast<std::int64_t>(row) * apart;
     }
+  };
+  template <std::size_t kRows>
+  using Totals = std::array<Total, kRows>;
+
+  template <std::size_t kRows>
+  static HWY_INLINE Totals<kRows> fold_in_order(const Rows<kRows>& x, std::int64_t count) {
+    // Bytes have narrower totals here, as `fold` leaves few of them.
+    constexpr bool kSumsBytes = sizeof(T) == 1 && R::kReduction == Reduction::Sum;
+    using Own = std::conditional_t<kSumsBytes, std::uint32_t, Stored<Total>>;
+    Own totals[kRows];
+    for (Own& total : totals) total = static_cast<Own>(R::identity());
+    for (std::int64_t i = 0; i < count; ++i) {
+#pragma GCC unroll 4
+      for (std::size_t row = 0; row < kRows; ++row) {
+        if constexpr (kSumsBytes) {
+          totals[row] += T(x[row][i]);
+        } else if constexpr (std::is_same_v<T, bool>) {
+          totals[row] = math::Reducer<R::kReduction, Term>::combine(totals[row], x[row][i]);
+        } else {
+          totals[row] = R::combine(totals[row], R::term(x[row][i], x.centres[row]));
+        }
+      }
+    }
+    Totals<kRows> result;
+    std::copy_n(totals, kRows, result.begin());
+    return result;
   }
 
   template <class V>
@@ -76,33 +103,39 @@ struct Kernels {
     return R::kReduction == Reduction::SumOfSquares ? (v - centre) * (v - centre) : v;
   }
 
-  template <class D>
-  static HWY_INLINE Total fold_vectors(D d, const T* x, std::int64_t count, double centre) {
+  template <class D, std::size_t kRows>
+  static HWY_INLINE Totals<kRows> fold_vectors(D d, const Rows<kRows>& x, std::int64_t count) {
     constexpr auto kLanes = static_cast<std::int64_t>(hn::MaxLanes(D()));
-    if (count < kLanes) return fold_in_order(x, count, centre);
-    const auto from = hn::Set(d, static_cast<Total>(centre));
+    if (count < kLanes) return fold_in_order(x, count);
     const auto identity = hn::Set(d, R::identity());
-    auto total = identity;
+    const auto at = [&](std::size_t row, std::int64_t i) HWY_ATTR {
+      return terms_at(d, x[row] + i, hn::Set(d, static_cast<Total>(x.centres[row])));
+    };
+    hn::Vec<D> totals[kRows];
+    for (auto& total : totals) total = identity;
     std::int64_t i = 0;
-    if (count >= kChains * kLanes) {
-      hn::Vec<D> chains[kChains] = {total, total, total, total};
-      for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
+    for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
 #pragma GCC unroll 4
-        for (std::int64_t k = 0; k < kChains; ++k) {
-          const T* const at = x + i + k * kLanes;
-          if (k * kLanes * sizeof(T) % kCacheLine == 0)
-            prefetch_for_reading(reinterpret_cast<const std::byte*>(at), 2 * kReadAheadBytes);
-          chains[k] = combine(chains[k], terms_at(d, at, from));
-        }
+      for (std::size_t row = 0; row < kRows; ++row) {
+        const auto four = combine(combine(at(row, i), at(row, i + kLanes)),
+                                  combine(at(row, i + 2 * kLanes), at(row, i + 3 * kLanes)));
+        totals[row] = combine(totals[row], four);
       }
-      total = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
     }
-    for (; i + kLanes <= count; i += kLanes) total = combine(total, terms_at(d, x + i, from));
-    if (i < count) {  // a last vector, which overlaps the one before
-      const auto last = terms_at(d, x + count - kLanes, from);
-      total = combine(total, hn::IfThenElse(hn::FirstN(d, i + kLanes - count), identity, last));
+    Totals<kRows> result;
+#pragma GCC unroll 4
+    for (std::size_t row = 0; row < kRows; ++row) {
+      auto total = totals[row];
+      std::int64_t k = i;
+#pragma GCC unroll 1
+      for (; k + kLanes <= count; k += kLanes) total = combine(total, at(row, k));
+      if (k < count) {  // a last vector, which overlaps the one before
+        total = combine(total, hn::IfThenElse(hn::FirstN(d, k + kLanes - count), identity,
+                                              at(row, count - kLanes)));
+      }
+      result[row] = across_lanes(d, total);
     }
-    return across_lanes(d, total);
+    return result;
   }
 
   template <class D>
@@ -117,23 +150,34 @@ struct Kernels {
   }
 
   static constexpr std::int64_t longest_run() {
-    if constexpr (math::Real<T>)
-      return kLongestChain * kChains * hn::MaxLanes(hn::ScalableTag<Total>());
-    return std::is_integral_v<T> ? 1 << 20 : kLongestChain;
+    if constexpr (math::Real<T>) return kLongestChain * 4 * hn::MaxLanes(hn::ScalableTag<Total>());
+    return std::is_integral_v<T> ? 1 << 12 : kLongestChain;
   }
 
-  static HWY_INLINE Total fold(const Term* x, std::int64_t count, double centre) {
-    if (count > longest_run()) return fold_halves(x, count, centre);
-    if constexpr (math::Real<T>)
-      return fold_vectors(hn::ScalableTag<Total>(), x, count, centre);
-    else
-      return fold_in_order(x, count, centre);
-  }
-
-  static HWY_NOINLINE Total fold_halves(const Term* x, std::int64_t count, double centre) {
+  template <std::size_t kRows>
+  static Totals<kRows> fold_rows(const Rows<kRows>& x, std::int64_t count) {
+    if (count <= longest_run()) {
+      if constexpr (math::Real<T>)
+        return fold_vectors(hn::ScalableTag<Total>(), x, count);
+      else
+        return fold_in_order(x, count);
+    }
     const std::int64_t half = (count / longest_run() + 1) / 2 * longest_run();
-    const Total first = fold(x, half, centre);
-    return R::combine(first, fold(x + half, count - half, centre));
+    Totals<kRows> totals = fold_rows(x, half);
+    const Totals<kRows> others = fold_rows(x.from(half), count - half);
+    for (std::size_t row = 0; row < kRows; ++row)
+      totals[row] = R::combine(totals[row], others[row]);
+    return totals;
+  }
+
+  static bool has_bands(std::int64_t count) { return count >= kBands * longest_run(); }
+
+  static Total fold(const Term* x, std::int64_t count, double centre) {
+    if (!has_bands(count)) return fold_rows<1>({x, 0, {centre}}, count)[0];
+    const std::int64_t band = count / (kBands * kCacheLine) * kCacheLine;
+    const auto [a, b, c, d] = fold_rows<kBands>({x, band, {centre, centre, centre, centre}}, band);
+    return R::combine(R::combine(R::combine(a, b), R::combine(c, d)),
+                      fold(x + kBands * band, count - kBands * band, centre));
   }
 
   static void start(std::byte* totals, std::int64_t count) {
@@ -143,7 +187,17 @@ struct Kernels {
   static void take_rows(std::byte* bytes, const Terms& given) {
     const Terms terms = given;
     auto* const totals = reinterpret_cast<Total*>(bytes);
-    for (std::int64_t row = 0; row < terms.rows; ++row) {
+    const std::int64_t band = has_bands(terms.length) ? 0 : terms.rows / kBands;
+    for (std::int64_t row = 0; row < band; ++row) {
+      Rows<kBands> rows = {row_of(terms, row), band * terms.pitch / std::int64_t{sizeof(T)}, {}};
+      for (std::int64_t i = 0; i < kBands; ++i)
+        rows.centres[i] = centre_of(terms.centres, row + i * band);
+      for (std::int64_t at = row; const Total total : fold_rows(rows, terms.length)) {
+        totals[at] = R::combine(totals[at], total);
+        at += band;
+      }
+    }
+    for (std::int64_t row = kBands * band; row < terms.rows; ++row) {
       totals[row] = R::combine(
           totals[row], fold(row_of(terms, row), terms.length, centre_of(terms.centres, row)));
     }
@@ -152,11 +206,14 @@ struct Kernels {
   static void take_columns(std::byte* bytes, const Terms& given) {
     const Terms terms = given;
     auto* const totals = reinterpret_cast<Total*>(bytes);
+    if constexpr (std::is_same_v<Total, bool>) {  // as bytes they become vector code
+      Kernels<math::Reducer<R::kReduction, Term>, Term>::take_columns(bytes, terms);
+      for (std::int64_t i = 0; i < terms.length; ++i) bytes[i] = std::min(bytes[i], std::byte{1});
+      return;
+    }
     const auto term = [&](const Term* row, std::int64_t i)
                           HWY_ATTR { return R::term(T(row[i]), centre_of(terms.centres, i)); };
-    // A core draws more from memory along several long runs than along one, so a row of each
-    // quarter is read at once.
-    const std::int64_t band = terms.rows / 4;
+    const std::int64_t band = terms.rows / kBands;
     for (std::int64_t row = 0; row < band; ++row) {
       const Term* const x[] = {row_of(terms, row), row_of(terms, row + band),
                                row_of(terms, row + 2 * band), row_of(terms, row + 3 * band)};
@@ -167,7 +224,7 @@ struct Kernels {
         totals[i] = R::combine(totals[i], four);
       }
     }
-    for (std::int64_t row = 4 * band; row < terms.rows; ++row) {
+    for (std::int64_t row = kBands * band; row < terms.rows; ++row) {
       const Term* const x = row_of(terms, row);
       PLAIT_INDEPENDENT
       for (std::int64_t i = 0; i < terms.length; ++i) totals[i] = R::combine(totals[i], term(x, i));

@@ -12,7 +12,9 @@ template <Generated kKind, class T>
 __global__ void __launch_bounds__(kThreads, 4)
     generate_kernel(const __grid_constant__ GeneratePlan plan) {
   for_each_item(plan.count, [&](std::int64_t i) {
-    write_from(plan.out, i, math::generated<kKind, T>(math::Target<true>(), plan, i));
+    write_from(plan.out, i,
+               math::generated<kKind, T>(math::Target<true>(), plan, i,
+                                         math::Philox{plan.seed}(plan.counter + i)));
   });
 }
 

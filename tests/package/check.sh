@@ -24,5 +24,5 @@ cmake -S user -B build -DCMAKE_PREFIX_PATH="$work/prefix" "${@:2}" >/dev/null
 cmake --build build
 ctest --test-dir build --output-on-failure --no-tests=error
 # It only copies, so it links none of the arithmetic.
-if nm -C build/user | grep -E 'cpu::(row|product|reduce)_kernels'; then exit 1; fi
+if nm -C build/user | grep -E 'cpu::(row|product|reduce|elementwise)_kernel'; then exit 1; fi
 prefix/bin/plait inspect build/batch.safetensors | grep -w batch

@@ -44,7 +44,7 @@ def channels_last(library):
 ROWS = {
     "negative step": (lambda m: m.arange(3)[::-1].tolist(), [2, 1, 0], REFUSED),
     "flip": (lambda m: m.arange(3).flip(0).stride(), (-1,), (1,)),
-    "advanced index": (lambda m: m.arange(3)[[2]].tolist(), REFUSED, [2]),
+    "uint8 indices": (lambda m: m.arange(2)[tensor(m, [1, 0], "uint8")].tolist(), [1, 0], [0]),
     "one integer as an index": (
         lambda m: (x := m.zeros(2))[tensor(m, [0], "int64")].data_ptr() == x.data_ptr(),
         True,
@@ -100,7 +100,33 @@ ROWS = {
     ),
     "arange's dtype": (lambda m: name(m.arange(3).dtype), "float32", "int64"),
     "full's dtype": (lambda m: name(m.full([1], 7).dtype), "float32", "int64"),
-    "==": (lambda m: bool(m.ones(1) == m.ones(1)), REFUSED, True),
+    "integers compare by value": (lambda m: (tensor(m, [5], "uint8") < -1).item(), False, True),
+    "integers divide by value": (lambda m: (tensor(m, [200], "uint8") // 300).item(), 0, 4),
+    "remainder's zero": (lambda m: math.copysign(1, (m.full([1], -4.0) % 2).item()), 1, -1),
+    "rank 0 is not rounded": (
+        lambda m: (tensor(m, [0.1], "float16") == tensor(m, 0.1, "float32")).item(),
+        False,
+        True,
+    ),
+    "float8 arithmetic": (
+        lambda m: (m.ones(1, dtype=m.float8_e5m2) + m.ones(1)).item(),
+        2,
+        REFUSED,
+    ),
+    "unsigned promotion": (
+        lambda m: name((tensor(m, [1], "uint16") + tensor(m, [1], "int8")).dtype),
+        "int32",
+        REFUSED,
+    ),
+    "mean of integers": (lambda m: tensor(m, [1, 2], "int32").mean().item(), 1.5, REFUSED),
+    "any of uint8": (lambda m: name(tensor(m, [1], "uint8").any().dtype), "bool", "uint8"),
+    "mixed product": (lambda m: (m.ones(1) @ tensor(m, [2], "int8")).item(), 2, REFUSED),
+    "out is not resized": (lambda m: m.add(m.ones(2), 1, out=m.empty(0)).numel(), REFUSED, 2),
+    "out overlaps": (
+        lambda m: m.add((x := m.arange(3))[:2], 1, out=x[1:]).tolist(),
+        [1, 2],
+        REFUSED,
+    ),
     "equal is exact": (
         lambda m: m.equal(tensor(m, [2**24 + 1], "int32"), tensor(m, [2**24], "float32")),
         False,
@@ -122,7 +148,7 @@ def outcome(program, library, refusals):
         return REFUSED
 
 
-@pytest.mark.filterwarnings("ignore:Sparse invariant")
+@pytest.mark.filterwarnings("ignore:Sparse invariant", "ignore:indexing with dtype")
 @pytest.mark.parametrize("row", ROWS)
 def test_the_difference_is_as_documented(row):
     program, ours, theirs = ROWS[row]

@@ -17,6 +17,9 @@ assert_type(plait.overlap(x, x), plait.Overlap)
 assert_type(plait.cu.device_count(), int)
 assert_type(plait.io.load_safetensors("x"), dict[str, plait.Tensor])
 x[0] = [1.0, 2]
+assert_type((2 * x[x > 0, [1]] + x).sum(0, keepdim=True), plait.Tensor)
+assert_type(plait.topk(x, 1).indices, plait.Tensor)
+assert_type(plait.functional.interpolate(plait.randn(1, 1, 2), scale_factor=2), plait.Tensor)
 plait.save({"x": x}, Path("x.safetensors"), metadata={"format": "pt"})
 
 try:

@@ -2,6 +2,7 @@
 
 #include "tests/support/fault_operations.h"
 
+#include <plait/functional.h>
 #include <plait/interop/dlpack.h>
 #include <plait/io/npy.h>
 #include <plait/nn/ops.h>
@@ -109,6 +110,12 @@ std::vector<FaultOperation> fault_operations() {
        }},
       {"add", DOES(nn::add(cube(s.out), reversed_cube(s.x), cube(s.y), s.context))},
       {"sum", DOES(nn::sum(s.out.select(0, 0), s.x, 0, s.context))},
+      {"+=", GIVES(s.x += s.x[0])},
+      {"var", GIVES(var(reversed_cube(s.x), {0, 3}, 1, false, {s.context}))},
+      {"topk", GIVES(topk(s.x, 3, 0, true, {s.context}).values)},
+      {"scatter_add", GIVES(scatter_add(s.x[0], 0, ids(s, 16), s.y[0], {s.context}))},
+      {"matmul", GIVES(matmul(s.x, s.y, {s.context, s.x}))},
+      {"conv1d", GIVES(functional::conv1d(s.x, s.y.view({4, 16, 4}), {}, {.padding = 1}, s.context))},
       {"borrow", GIVES(s.request.read[0].borrow().tensor())},
       {"try_borrow_mut", GIVES(s.request.write[0].try_borrow_mut().value().tensor())},
       {"MultiBorrow", GIVES(MultiBorrow(s.request).read(1))},

@@ -12,6 +12,8 @@ std::uint64_t repeated(const std::byte* element) {
   return bits * (UINT64_MAX / static_cast<Word>(UINT64_MAX));
 }
 
+}  // namespace
+
 void repeat_element(std::byte (&pattern)[16], const std::byte* element, std::int64_t width) {
   const std::uint64_t first = width == 1   ? repeated<std::uint8_t>(element)
                               : width == 2 ? repeated<std::uint16_t>(element)
@@ -20,8 +22,6 @@ void repeat_element(std::byte (&pattern)[16], const std::byte* element, std::int
   const std::uint64_t words[] = {first, width == 16 ? repeated<std::uint64_t>(element + 8) : first};
   std::memcpy(pattern, words, sizeof(pattern));
 }
-
-}  // namespace
 
 CopyPlan::CopyPlan(const Tensor& dst, const Tensor& src)
     : LoopPlan(TensorAccess::sizes(dst), {&dst, &src}) {}

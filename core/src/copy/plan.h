@@ -40,6 +40,9 @@ struct FillPlan : LoopPlan<1> {
   alignas(16) std::byte pattern[16];  // the element, repeated
 };
 
+/// `element` may be the start of `pattern`.
+void repeat_element(std::byte (&pattern)[16], const std::byte* element, std::int64_t width);
+
 /// Throws whatever `dst.copy_(src)` refuses.
 void check_copy(const Tensor& dst, const Tensor& src);
 

@@ -107,8 +107,9 @@ Tensor elementwise(const char* name, ElementwiseOp op, std::initializer_list<Ope
   const Inputs values = inputs.subspan(typing == Typing::Selecting ? 1 : 0);
   Operation call(name, options.context);
   const Tensor* like = nullptr;
-  Dims sizes;
-  bool are_alike = true;  // whether the values are tensors of one dtype
+  Dims joint;
+  const Dims* sizes = &joint;  // until they differ, the first input's own
+  bool are_alike = true;       // whether the values are tensors of one dtype
   for (const Operand& input : inputs) {
     const Tensor* const tensor = input.tensor();
     const bool is_value = &input >= values.data();
@@ -118,9 +119,12 @@ Tensor elementwise(const char* name, ElementwiseOp op, std::initializer_list<Ope
       continue;
     }
     call.input(is_value ? "an input" : "the condition", *tensor, is_value ? kNumbers : kBools);
-    if (like == nullptr) sizes = TensorAccess::sizes(*(like = tensor));
-    if (TensorAccess::sizes(*tensor) != sizes) call.broadcast(sizes, *tensor);
-    if (like != tensor && tensor->numel() > like->numel()) like = tensor;
+    if (like == nullptr) sizes = &TensorAccess::sizes(*(like = tensor));
+    if (like != tensor && TensorAccess::sizes(*tensor) != TensorAccess::sizes(*like)) {
+      call.broadcast(joint = *sizes, *tensor);
+      sizes = &joint;
+      if (tensor->numel() > like->numel()) like = tensor;
+    }
     if (is_value && are_alike)
       are_alike = tensor->scalar_type() == values[0].tensor()->scalar_type();
   }
@@ -138,7 +142,7 @@ Tensor elementwise(const char* name, ElementwiseOp op, std::initializer_list<Ope
     if (!info.types.meets(kIntegers)) common = floating(common);
   }
 
-  const ResultSpec spec = {formula_type(typing, common), sizes, like, ResultSpec::kConverted,
+  const ResultSpec spec = {formula_type(typing, common), *sizes, like, ResultSpec::kConverted,
                            info.inputs};
   return call.produce(options.out, spec, [&](const Tensor& out) {
     const ScalarType type = compute_type(common, info.types);

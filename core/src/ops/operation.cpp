@@ -12,10 +12,11 @@ namespace {
 
 /// Never destroyed, so that operations work after `main` has returned.
 union Lasting {
-  Lasting() : options() {}
+  constexpr Lasting() : options() {}
   ~Lasting() {}  // NOLINT(modernize-use-equals-default)
   OpOptions options;
 };
+constinit const Lasting lasting;
 
 std::string describe(DtypeSet accepted) {
   if (!accepted.has(kUInt8) && accepted.has(kInt64)) return "int32 or int64";
@@ -33,10 +34,7 @@ std::string describe(DtypeSet accepted) {
 
 }  // namespace
 
-const OpOptions& no_options() {
-  static const Lasting lasting;
-  return lasting.options;
-}
+const OpOptions& no_options() { return lasting.options; }
 
 const Tensor& no_tensor() { return no_options().out; }
 

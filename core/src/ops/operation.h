@@ -82,21 +82,15 @@ class Operation {
     const bool is_direct = !out.defined() || check_output(out, spec);
     Tensor result = out.defined() ? out : make_result(spec);
     if (result.numel() == 0) return result;
-    std::optional<Temporary> staged;
-    if (!is_direct) staged.emplace(*this, spec.dtype, spec.sizes, &out);
-    write(is_direct ? result : **staged);
-    if (!is_direct) copy(out, **staged);
+    is_direct ? write(result) : write_staged(out, spec.dtype, &out, write);
     return result;
   }
 
   /// Calls `write(dense)` with a row-major tensor of `dtype` whose values go to `out`.
   template <class Write>
   void write_dense(const Tensor& out, ScalarType dtype, const Write& write) const {
-    const bool is_direct = out.scalar_type() == dtype && out.is_contiguous();
-    std::optional<Temporary> staged;
-    if (!is_direct) staged.emplace(*this, dtype, out.sizes());
-    write(is_direct ? out : **staged);
-    if (!is_direct) copy(out, **staged);
+    out.dtype() == dtype&& out.is_contiguous() ? write(out)
+                                               : write_staged(out, dtype, nullptr, write);
   }
 
   // Steps. They check nothing, and do nothing if the output is empty.
@@ -128,6 +122,14 @@ class Operation {
   }
 
  private:
+  template <class Write>
+  [[gnu::noinline]] void write_staged(const Tensor& out, ScalarType dtype, const Tensor* like,
+                                      const Write& write) const {
+    const Temporary staged(*this, dtype, out.sizes(), like);
+    write(*staged);
+    copy(out, *staged);
+  }
+
   [[noreturn]] void refuse_input(const char* name, const Tensor& tensor, DtypeSet accepted) const;
   /// Returns whether it can be written directly.
   bool check_output(const Tensor& out, const ResultSpec& spec);

@@ -81,11 +81,11 @@
   X(NanToNum, nan_to_num, 4, ByValue, kFloat, Private,                                             \
     is_nan(a) ? b : !is_infinite(a) ? a : a > 0 ? c : d)                                           \
   X(LeakyRelu, leaky_relu, 2, Floating, kFloat, Private, a > 0 ? a : a * b)                        \
-  X(Silu, silu, 1, Floating, kFloat, Private, gate(a, sigmoid(m, a)))                              \
-  X(Gelu, gelu, 1, Floating, kFloat, Private, gate(a, normal_cdf(m, a)))                           \
+  X(Silu, silu, 1, Floating, kFloat, Private, gated(m, a, a))                                      \
+  X(Gelu, gelu, 1, Floating, kFloat, Private, gelu(m, a))                                          \
   /* (1 + tanh u) / 2 is sigmoid(2 u), which does not cancel where u is negative. */               \
   X(GeluTanh, gelu, 1, Floating, kFloat, Private,                                                  \
-    gate(a, sigmoid(m, a * mul_add(m, a * a, T(0.07135481627260025), T(1.5957691216057308)))))     \
+    gated(m, a, a * mul_add(m, a * a, T(0.07135481627260025), T(1.5957691216057308))))             \
   /* The rest are steps of other operations. */                                                    \
   X(Cube, pow, 1, ByValue, kFloat, Private, (a * a * a))                                           \
   X(Standardize, standardize, 4, Floating, kFloat, Private, mul_add(m, a - b, c, d))               \

@@ -39,46 +39,76 @@ template <Real T>
 inline constexpr T kLn2Low = sizeof(T) == 4 ? T(-2.1219444005469e-4) : T(0x1.a39ef35793c76p-33);
 inline constexpr double kLog2E = 1.4426950408889634;
 
-/// e^x as `(1 + excess) * first * second`. The two are powers of two, whose product need not be a
-/// normal number.
+/// e^x as `(1 + excess) * 2^n`. The low bits of `twos` hold n plus the bias that was asked for.
 template <Real T>
 struct Exponential {
-  T excess, first, second;
+  using Bits = typename NativeFormat<T>::Bits;
+
+  T excess;
+  Bits twos;
+
+  /// The power of two with this exponent field.
+  static PLAIT_FORMULA T power(Bits field) {
+    return bit_cast<T>(field << NativeFormat<T>::kMantissaBits);
+  }
+  /// For a bias of two fields: the factors of a power that need not be a normal number.
+  PLAIT_FORMULA T first() const { return power(twos / 2); }
+  PLAIT_FORMULA T second() const { return power(twos - twos / 2); }
 };
 
-/// Of `x` times 2^kTwos, as precisely as a `Result` needs.
-template <int kTwos, Real Result, class M, Real T>
+template <Real T>
+inline constexpr int kBias = NativeFormat<T>::kBias;
+/// Past it, e^x is 0 or infinite, and `split_exponential` gives nonsense.
+template <Real T>
+inline constexpr T kExponentLimit = sizeof(T) == 4 ? 104 : 746;
+
+/// As precisely as a `Result` needs.
+template <int kAdded, Real Result, class M, Real T>
 PLAIT_FORMULA Exponential<T> split_exponential(M m, T x) {
-  using F = NativeFormat<T>;
-  using Bits = typename F::Bits;
-  constexpr T kLimit = sizeof(T) == 4 ? 105 : 747;  // past it, results are 0 or infinite
-  x = x < -kLimit ? -kLimit : x;
-  x = x > kLimit ? kLimit : x;
-  // Adding this leaves round(x / ln 2) in the lowest bits, with a bias for each factor.
-  constexpr T kRounder = T(3 * (Bits{1} << (F::kMantissaBits - 1))) + (2 * F::kBias + kTwos);
+  using Bits = typename Exponential<T>::Bits;
+  // Adding this leaves round(x / ln 2) in the lowest bits.
+  constexpr T kRounder = T(3 * (Bits{1} << (NativeFormat<T>::kMantissaBits - 1))) + kAdded;
   const T rounded = mul_add(m, x, T(kLog2E), kRounder);
   const T twos = rounded - kRounder;
   const T rest = mul_add(m, twos, -kLn2Low<T>, mul_add(m, twos, -kLn2High<T>, x));
-  const T higher = factorial_series < 2, 1, sizeof(Result) == 4 ? 6 : 12 > (m, rest);
-  const Bits both = bit_cast<Bits>(rounded);
-  return {mul_add(m, rest * rest, higher, rest), bit_cast<T>((both / 2) << F::kMantissaBits),
-          bit_cast<T>((both - both / 2) << F::kMantissaBits)};
+  // Even and odd terms apart, as two chains take half as long as one.
+  constexpr int kPairs = sizeof(Result) == 4 ? 3 : 6;
+  const T square = rest * rest;
+  const T higher = mul_add(m, factorial_series<3, 2, kPairs>(m, square), rest,
+                           factorial_series<2, 2, kPairs>(m, square));
+  return {mul_add(m, square, higher, rest), bit_cast<Bits>(rounded)};
 }
 
+/// e^x times 2^kTwos.
 template <int kTwos = 0, class M, Real T>
 PLAIT_FORMULA T exp(M m, T x) {
-  const auto [excess, first, second] = split_exponential<kTwos, T>(m, x);
-  // Some processors are a hundred times slower at a product that underflows.
-  return mul_add(m, excess, first, first) * (x < (sizeof(T) == 4 ? -104 : -746) ? 0 : second);
+  const auto split = split_exponential<2 * kBias<T> + kTwos, T>(m, x);
+  // Both factors are cleared, as some processors are a hundred times slower when a product
+  // underflows.
+  const bool vanishes = x < -kExponentLimit<T>;
+  const T result = (vanishes ? 0 : mul_add(m, split.excess, split.first(), split.first())) *
+                   (vanishes ? 0 : split.second());
+  return x > kExponentLimit<T> ? kInfinity<T> : result;
+}
+
+/// `factor * e^-x`, for `x` that is not negative. Where that vanishes, `factor` may be anything.
+template <class M, Real T>
+PLAIT_FORMULA T decayed(M m, T factor, T x) {
+  constexpr int kLift = 60;  // keeps the power a normal number
+  const auto split = split_exponential<kBias<T> + kLift, T>(m, -x);
+  const T scale = factor * split.power(split.twos);
+  return (x > kExponentLimit<T> ? 0 : mul_add(m, split.excess, scale, scale)) *
+         T(1.0 / (std::int64_t{1} << kLift));
 }
 
 template <class M, Real T>
 PLAIT_FORMULA T expm1(M m, T x) {
   // Half of it, as the power of two can overflow where the result does not.
-  const auto [excess, first, second] = split_exponential<-1, T>(m, x < -50 ? T(-50) : x);
-  const T half = first * second;
-  const T result = 2 * mul_add(m, excess, half, half - T(0.5));
-  return std::fabs(x) < T(0x1p-60) ? x : half == kInfinity<T> ? half * x : result;
+  const auto split = split_exponential<kBias<T> - 1, T>(m, x);
+  const T half = split.power(split.twos);
+  const T result = 2 * mul_add(m, split.excess, half, half - T(0.5));
+  const T large = x > (sizeof(T) == 4 ? 89 : 710) ? kInfinity<T> : result;
+  return std::fabs(x) < T(0x1p-60) ? x : x < -50 ? -1 : large;
 }
 
 /// ln x is `twos * ln 2 + rest`.
@@ -143,8 +173,12 @@ PLAIT_FORMULA float pow(M m, float base, float exponent) {
   const double size = std::fabs(base);
   const auto [twos, rest] = split_logarithm<6>(m, size);
   const double ln = logarithm_or_special(size, mul_add(m, twos, 1 / kLog2E, rest));
-  const auto [excess, first, second] = split_exponential<0, float>(m, ln * exponent);
-  const auto usual = static_cast<float>(mul_add(m, excess, first, first) * second);
+  const double product = ln * exponent;
+  const auto split = split_exponential<kBias<double>, float>(m, product);
+  const double power = split.power(split.twos);
+  const auto usual = static_cast<float>(product < -200  ? 0
+                                        : product > 200 ? kInfinity<double>
+                                                        : mul_add(m, split.excess, power, power));
   const float result =
       (exponent == 0) | (base == 1) | ((base == -1) & !is_nan(exponent)) ? 1 : usual;
   const bool is_whole = std::trunc(exponent) == exponent;
@@ -174,15 +208,24 @@ PLAIT_FORMULA T cosh(M m, T x) {
 
 template <class M, Real T>
 PLAIT_FORMULA T tanh(M m, T x) {
-  const auto [excess, first, second] = split_exponential<0, T>(m, 2 * smaller(std::fabs(x), T(20)));
-  const T less_one = mul_add(m, excess, first * second, first * second - 1);
-  return std::copysign(less_one / (less_one + 2), x);
+  const auto split = split_exponential<kBias<T>, T>(m, 2 * std::fabs(x));
+  const T power = split.power(split.twos);
+  const T less_one = mul_add(m, split.excess, power, power - 1);
+  return std::copysign(std::fabs(x) > 20 ? 1 : less_one / (less_one + 2), x);
 }
 
 template <class M, Real T>
 PLAIT_FORMULA T sigmoid(M m, T x) {
-  const T small = exp(m, -std::fabs(x));
+  const T small = decayed(m, T(1), std::fabs(x));
   return (x < 0 ? small : 1) / (1 + small);
+}
+
+/// `x * sigmoid(u)`, where `u` has the sign of `x`. Minus infinity gives the limit, -0.
+template <class M, Real T>
+PLAIT_FORMULA T gated(M m, T x, T u) {
+  const T small = decayed(m, T(1), std::fabs(u));
+  const T kept = u < -kExponentLimit<T> ? -T(0) : x * small;
+  return (u < 0 ? kept : x) / (1 + small);
 }
 
 // The polynomials of the next two are minimax fits to float64, by Lawson's iteration.
@@ -191,22 +234,22 @@ template <class M>
 PLAIT_FORMULA float erf(M m, float x) {
   const float near = polynomial(m, x * x, 0.128379166F, -0.37612626F, 0.112835854F, -0.0268538129F,
                                 0.00518832775F, -0.000801019371F, 7.85386073e-05F);
-  const float size = smaller(std::fabs(x), 4.F);
+  const float size = std::fabs(x);
   const float far = polynomial(m, size, -1.12848008F, -0.635831475F, -0.105116114F, 0.0227984469F,
                                -0.00318694138F, 0.000210642553F);
-  return size < 1 ? mul_add(m, x, near, x) : std::copysign(1 - exp(m, size * far), x);
+  return size < 1 ? mul_add(m, x, near, x)
+                  : std::copysign(size > 4 ? 1 : 1 - decayed(m, 1.F, size * -far), x);
 }
 
-/// The standard normal distribution function.
+/// `x` times the standard normal distribution function.
 template <class M>
-PLAIT_FORMULA float normal_cdf(M m, float x) {
+PLAIT_FORMULA float gelu(M m, float x) {
   // The tail is t P(t) exp(-x² / 2), where P's relative error is below 4e-8 for |x| up to 14.5.
   const float t = 1 / mul_add(m, std::fabs(x), 11 / 32.F, 1.F);
-  const float fit =
-      polynomial(m, t, 0.137120545F, 0.137525827F, 0.116869517F, 0.112107784F, -0.0379090086F,
-                 0.18874532F, -0.269682586F, 0.142805085F, -0.0275824629F);
-  const float tail = t * fit * exp(m, x * -0.5F * x);
-  return x < 0 ? tail : 1 - tail;
+  const float even = polynomial(m, t * t, 0.137120545F, 0.116869517F, -0.0379090086F, -0.269682586F,
+                                -0.0275824629F);
+  const float odd = polynomial(m, t * t, 0.137525827F, 0.112107784F, 0.18874532F, 0.142805085F);
+  return (x < 0 ? -0.F : x) - decayed(m, std::fabs(x) * t * mul_add(m, odd, t, even), x * 0.5F * x);
 }
 
 template <class M>
@@ -215,14 +258,8 @@ PLAIT_FORMULA double erf(M /*m*/, double x) {
 }
 
 template <class M>
-PLAIT_FORMULA double normal_cdf(M /*m*/, double x) {
-  return std::erfc(-0.7071067811865476 * x) / 2;
-}
-
-/// `x * share`, where `share` falls to 0 as `x` falls. Minus infinity gives the limit, -0.
-template <Real T>
-PLAIT_FORMULA T gate(T x, T share) {
-  return (x < kLowest<T> ? kLowest<T> : x) * share;
+PLAIT_FORMULA double gelu(M /*m*/, double x) {
+  return larger(x, kLowest<double>) * (std::erfc(-0.7071067811865476 * x) / 2);
 }
 
 }  // namespace plait::detail::math

@@ -16,21 +16,37 @@ struct RandomBits {
 };
 
 /// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), with the counter's upper half 0.
-PLAIT_FORMULA RandomBits philox(std::uint64_t key, std::uint64_t counter) {
-  const auto high = [](std::uint64_t x) { return static_cast<std::uint32_t>(x >> 32); };
-  const auto low = [](std::uint64_t x) { return static_cast<std::uint32_t>(x); };
-  RandomBits bits = {{low(counter), high(counter), 0, 0}};
-#ifndef __CUDACC__
-#pragma GCC unroll 10
-#endif
-  for (std::uint32_t round = 0; round < 10; ++round) {
-    const std::uint64_t first = std::uint64_t{0xD2511F53} * bits.words[0];
-    const std::uint64_t second = std::uint64_t{0xCD9E8D57} * bits.words[2];
-    bits = {{high(second) ^ bits.words[1] ^ (low(key) + round * 0x9E3779B9), low(second),
-             high(first) ^ bits.words[3] ^ (high(key) + round * 0xBB67AE85), low(first)}};
+struct Philox {
+  static constexpr std::uint32_t kRounds = 10;
+  static constexpr std::uint64_t kFirstFactor = 0xD2511F53;
+  static constexpr std::uint64_t kSecondFactor = 0xCD9E8D57;
+
+  PLAIT_FORMULA std::uint32_t first_key(std::uint32_t round) const {
+    return low(seed) + round * 0x9E3779B9;
   }
-  return bits;
-}
+  PLAIT_FORMULA std::uint32_t second_key(std::uint32_t round) const {
+    return high(seed) + round * 0xBB67AE85;
+  }
+
+  PLAIT_FORMULA RandomBits operator()(std::uint64_t counter) const {
+    RandomBits bits = {{low(counter), high(counter), 0, 0}};
+    for (std::uint32_t round = 0; round < kRounds; ++round) {
+      const std::uint64_t first = kFirstFactor * bits.words[0];
+      const std::uint64_t second = kSecondFactor * bits.words[2];
+      bits = {{high(second) ^ bits.words[1] ^ first_key(round), low(second),
+               high(first) ^ bits.words[3] ^ second_key(round), low(first)}};
+    }
+    return bits;
+  }
+
+  static PLAIT_FORMULA std::uint32_t low(std::uint64_t x) { return static_cast<std::uint32_t>(x); }
+  static PLAIT_FORMULA std::uint32_t high(std::uint64_t x) { return low(x >> 32); }
+
+  std::uint64_t seed;
+};
+
+template <Generated kKind>
+inline constexpr bool kIsRandom = kKind != Generated::Integers&& kKind != Generated::Floats;
 
 /// In [0, 1), from the top `digits` of one half of the bits.
 template <Real T>
@@ -39,7 +55,9 @@ PLAIT_FORMULA T uniform(const RandomBits& bits, int half, int digits) {
     const std::uint32_t kept = bits.words[2 * half] & ~0U << (32 - digits);
     return static_cast<float>(static_cast<std::int32_t>(kept / 2)) * 0x1p-31F;
   } else {
-    return static_cast<double>(static_cast<std::int64_t>(bits.wide(half) >> 11)) * 0x1p-53;
+    return static_cast<double>(
+               static_cast<std::int64_t>(bits.wide(half) >> (64 - digits) << (53 - digits))) *
+           0x1p-53;
   }
 }
 
@@ -48,12 +66,16 @@ template <Real T, class M>
 PLAIT_FORMULA T exponential(M m, const RandomBits& bits) {
   constexpr int kDigits = NativeFormat<T>::kMantissaBits;
   const T u = uniform<T>(bits, 0, kDigits);
-  return -log(m, u == 0 ? T(1) / T(std::uint64_t{2} << kDigits) : u);
+  const auto [twos, rest] =
+      split_logarithm<kLogarithmTerms<T>>(m, u + T(1) / T(std::uint64_t{2} << kDigits));
+  return -mul_add(m, twos, T(1 / kLog2E), rest);
 }
 
-/// Element `i` of what `plan` makes, whose type is `T`.
+/// Element `i` of what `plan` makes, whose type is `T`. `bits` are those of the counter
+/// `plan.counter + i`.
 template <Generated kKind, class T, class M>
-PLAIT_FORMULA T generated([[maybe_unused]] M m, const GeneratePlan& plan, std::int64_t i) {
+PLAIT_FORMULA T generated([[maybe_unused]] M m, const GeneratePlan& plan, std::int64_t i,
+                          [[maybe_unused]] const RandomBits& bits) {
   [[maybe_unused]] const auto place = static_cast<std::uint64_t>(i);
   if constexpr (kKind == Generated::Integers) {
     return static_cast<T>(plan.first + place * plan.stride);
@@ -62,7 +84,6 @@ PLAIT_FORMULA T generated([[maybe_unused]] M m, const GeneratePlan& plan, std::i
     const auto steps = static_cast<double>(from_start ? i : i - (plan.count - 1));
     return (from_start ? plan.start : plan.end) + steps * plan.step;
   } else {
-    const RandomBits bits = philox(plan.seed, plan.counter + place);
     if constexpr (kKind == Generated::Uniform) {
       return uniform<T>(bits, 0, plan.digits);
     } else if constexpr (kKind == Generated::Exponential) {
