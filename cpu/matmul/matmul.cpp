@@ -36,8 +36,9 @@ void multiply_panel(T* out, const T* panel, std::int64_t depth, const BasicFacto
       T sums[kPanelRows] = {};
       for (std::int64_t k = 0; k < depth; ++k) {
         const T factor = factors.data[column * factors.column_stride + k * factors.depth_stride];
-        for (std::int64_t i = 0; i < kPanelRows; ++i)
+        for (std::int64_t i = 0; i < kPanelRows; ++i) {
           sums[i] = plus(sums[i], times(panel[k * kPanelRows + i], factor));
+        }
       }
       for (std::int64_t i = 0; i < kPanelRows; ++i) out[i] = plus(out[i], sums[i]);
     }
@@ -103,8 +104,9 @@ class Product {
     for (std::int64_t row = 0; row < rows_; ++row) {
       for (std::int64_t column = 0; column < columns_; ++column) {
         T sum = 0;
-        for (std::int64_t k = 0; k < plan_.depth; ++k)
+        for (std::int64_t k = 0; k < plan_.depth; ++k) {
           sum = plus(sum, times(at(a, row, k), at(b, k, column)));
+        }
         at(out, row, column) = sum;
       }
     }

@@ -65,8 +65,9 @@ void move_plane(const Plane& given) {
     if (is_dense) {
       const auto* const listed = reinterpret_cast<const std::int64_t*>(indices);
 #pragma GCC unroll 4
-      for (std::int64_t i = 0; i < inner.count; ++i)
+      for (std::int64_t i = 0; i < inner.count; ++i) {
         move_one<kOp, T>(values + i * sizeof(T), table + listed[i] * sizeof(T));
+      }
       continue;
     }
     if (!has_runs) {
@@ -89,8 +90,9 @@ void move_plane(const Plane& given) {
       std::memcpy(kOp == Indexing::Gather ? values : entries,
                   kOp == Indexing::Gather ? entries : values, inner.count * sizeof(T));
     } else {
-      for (std::int64_t i = 0; i < inner.count; ++i)
+      for (std::int64_t i = 0; i < inner.count; ++i) {
         move_one<kOp, T>(values + i * sizeof(T), entries + i * sizeof(T));
+      }
     }
   }
 }

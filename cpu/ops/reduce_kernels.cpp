@@ -157,16 +157,18 @@ struct Kernels {
   template <std::size_t kRows>
   static Totals<kRows> fold_rows(const Rows<kRows>& x, std::int64_t count) {
     if (count <= longest_run()) {
-      if constexpr (math::Real<T>)
+      if constexpr (math::Real<T>) {
         return fold_vectors(hn::ScalableTag<Total>(), x, count);
-      else
+      } else {
         return fold_in_order(x, count);
+      }
     }
     const std::int64_t half = (count / longest_run() + 1) / 2 * longest_run();
     Totals<kRows> totals = fold_rows(x, half);
     const Totals<kRows> others = fold_rows(x.from(half), count - half);
-    for (std::size_t row = 0; row < kRows; ++row)
+    for (std::size_t row = 0; row < kRows; ++row) {
       totals[row] = R::combine(totals[row], others[row]);
+    }
     return totals;
   }
 
@@ -190,8 +192,9 @@ struct Kernels {
     const std::int64_t band = has_bands(terms.length) ? 0 : terms.rows / kBands;
     for (std::int64_t row = 0; row < band; ++row) {
       Rows<kBands> rows = {row_of(terms, row), band * terms.pitch / std::int64_t{sizeof(T)}, {}};
-      for (std::int64_t i = 0; i < kBands; ++i)
+      for (std::int64_t i = 0; i < kBands; ++i) {
         rows.centres[i] = centre_of(terms.centres, row + i * band);
+      }
       for (std::int64_t at = row; const Total total : fold_rows(rows, terms.length)) {
         totals[at] = R::combine(totals[at], total);
         at += band;

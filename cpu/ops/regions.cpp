@@ -51,8 +51,9 @@ void copy_box(Elements to, Elements from, std::span<const detail::LoopAxis<2>> a
   plan.dtypes[kSrc] = from.dtype;
   for (detail::CopyAxis axis : axes) {
     if (axis.size == 0) return;
-    for (const int side : {kDst, kSrc})
+    for (const int side : {kDst, kSrc}) {
       axis.strides[side] >>= width_index(element_size(plan.dtypes[side]));
+    }
     plan.insert(axis);
   }
   plan.finish();

@@ -71,8 +71,9 @@ class Sorter {
     std::int32_t ranks[kLongestCounted] = {};
     for (std::int32_t other = 0; other < length; ++other) {
       const Key key = keys[other];
-      for (std::int32_t i = 0; i < length; ++i)
+      for (std::int32_t i = 0; i < length; ++i) {
         ranks[i] += (key < keys[i]) | ((key == keys[i]) & (other < i));
+      }
     }
     for (std::int32_t i = 0; i < length; ++i) {
       if (ranks[i] < plan_.count) out[ranks[i]] = i;
@@ -166,7 +167,8 @@ void sort_rows(const SortPlan& plan, const Context& context) {
 template <>
 void plait::detail::CpuBackend::run(const SortPlan& plan, const Launch& launch) {
   if (plan.type == kInt64) return cpu::sort_rows<std::int64_t, std::int64_t>(plan, launch.context);
-  if (plan.length > INT32_MAX)
+  if (plan.length > INT32_MAX) {
     return cpu::sort_rows<std::int32_t, std::int64_t>(plan, launch.context);
+  }
   cpu::sort_rows<std::int32_t, std::int32_t>(plan, launch.context);
 }

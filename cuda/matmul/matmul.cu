@@ -28,20 +28,22 @@ __global__ void __launch_bounds__(kSide* kSide, 2)
     const Matrix b = plan.matrix(2, index);
     T total = T();
     for (std::int64_t k = 0; k < plan.depth; k += kSide) {
-      left[down][across] =
-          row < plan.rows && k + across < plan.depth ? read_as<T>(a.row(row), k + across) : T();
-      right[down][across] = column < plan.columns && k + down < plan.depth
-                                ? read_as<T>(b.row(k + down), column)
-                                : T();
+      const bool has_left = row < plan.rows && k + across < plan.depth;
+      const bool has_right = column < plan.columns && k + down < plan.depth;
+      // Adding 0 also has the simulator see a store, where it would miss a call's result.
+      left[down][across] = math::plus(T(), has_left ? read_as<T>(a.row(row), k + across) : T());
+      right[down][across] = math::plus(T(), has_right ? read_as<T>(b.row(k + down), column) : T());
       __syncthreads();
       T sum = T();
-      for (int i = 0; i < kSide; ++i)
+      for (int i = 0; i < kSide; ++i) {
         sum = math::plus(sum, math::times(left[down][i], right[i][across]));
+      }
       total = math::plus(total, sum);
       __syncthreads();
     }
-    if (row < plan.rows && column < plan.columns)
+    if (row < plan.rows && column < plan.columns) {
       write_from(plan.matrix(0, index).row(row), column, total);
+    }
   }
 }
 

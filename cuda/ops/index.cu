@@ -42,10 +42,11 @@ __global__ void __launch_bounds__(kThreads, 4)
       T result = load_element<T>(table.from(index).data);
       for (; i < plan.length && index_at(i) == index; ++i) {
         const T value = load_element<T>(values.from(integer(order, i)).data);
-        if constexpr (kOp == Indexing::Scatter)
+        if constexpr (kOp == Indexing::Scatter) {
           result = value;
-        else
+        } else {
           result = math::plus(result, value);
+        }
       }
       store_as(table.from(index).data, result);
     }

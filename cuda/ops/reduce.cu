@@ -15,37 +15,41 @@ namespace {
 
 constexpr int kThreads = 256;
 
-/// What the threads hold. A sum of float32 is kept in float64, which needs no pairwise order.
+template <class T>
+using Widest = std::conditional_t<
+    ComplexElement<T>, ComplexDouble,
+    std::conditional_t<math::Real<T>, double, std::conditional_t<sizeof(T) == 8, T, std::int64_t>>>;
+
+/// What the threads hold. In the widest type a sum needs no pairwise order, and a candidate no
+/// padding.
 template <class R, class T>
 struct Folding {
-  using Own = std::conditional_t<
-      R::kReduction == Reduction::Sum && std::is_same_v<T, float>,
-      math::Reducer<Reduction::WideSum, float>,
-      std::conditional_t<R::kReduction == Reduction::Sum && std::is_same_v<T, ComplexFloat>,
-                         math::Reducer<Reduction::Sum, ComplexDouble>, R>>;
-  using Total = std::conditional_t<R::kGivesIndex, math::Candidate<T>, typename Own::Total>;
+  using Term = std::conditional_t<R::kGivesIndex || R::kReduction == Reduction::Sum, Widest<T>, T>;
+  using Own = math::Reducer<R::kReduction, Term>;
+  using Total = std::conditional_t<R::kGivesIndex, math::Candidate<Term>, typename Own::Total>;
 
   __device__ static Total identity() {
-    if constexpr (R::kGivesIndex)
-      return {R::identity(), INT64_MAX};
-    else
+    if constexpr (R::kGivesIndex) {
+      return {Own::identity(), INT64_MAX};
+    } else {
       return Own::identity();
+    }
   }
 
-  __device__ static Total term(T x, std::int64_t index, double centre) {
-    if constexpr (R::kGivesIndex)
+  __device__ static Total term(Term x, std::int64_t index, double centre) {
+    if constexpr (R::kGivesIndex) {
       return {x, index};
-    else if constexpr (ComplexElement<T>)
-      return convert<Total>(x);
-    else
+    } else {
       return Own::term(x, centre);
+    }
   }
 
   __device__ static Total combine(Total a, Total b) {
-    if constexpr (R::kGivesIndex)
-      return R::better(a, b);
-    else
+    if constexpr (R::kGivesIndex) {
+      return Own::better(a, b);
+    } else {
       return Own::combine(a, b);
+    }
   }
 };
 
@@ -64,7 +68,7 @@ __global__ void __launch_bounds__(kThreads, 2)
       const double centre =
           plan.rows.data[2] != nullptr ? load_as<double>(plan.rows.row(2, row).data) : 0;
       for (std::int64_t i = thread / side; i < plan.length; i += blockDim.x / side) {
-        total = F::combine(total, F::term(read_as<T>(x, i), i, centre));
+        total = F::combine(total, F::term(convert<typename F::Term>(read_as<T>(x, i)), i, centre));
       }
     }
     for (unsigned half = blockDim.x / 2; half >= side; half /= 2) {
@@ -73,10 +77,11 @@ __global__ void __launch_bounds__(kThreads, 2)
       if (thread < half) total = F::combine(total, totals[thread + half]);
     }
     if (thread < side && row < plan.rows.numel) {
-      if constexpr (R::kGivesIndex)
+      if constexpr (R::kGivesIndex) {
         write_from(plan.rows.row(0, row), 0, total.index);
-      else
+      } else {
         write_from(plan.rows.row(0, row), 0, total);
+      }
     }
     __syncthreads();
   }

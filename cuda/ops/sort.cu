@@ -45,8 +45,9 @@ __global__ void __launch_bounds__(kThreads) merge_kernel(const MergePass pass) {
         end = middle;
       }
     }
-    if (within + before < plan.count)
+    if (within + before < plan.count) {
       pass.to[row * pass.to_pitch + (other & ~pass.run) + within + before] = index;
+    }
   });
 }
 

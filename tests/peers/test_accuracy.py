@@ -1,6 +1,6 @@
 """The bounds that docs/arithmetic.md states, on each instruction set, against NumPy's float64.
 
-PLAIT_ACCURACY_STEP=1 takes every float32, and not a sample: about a minute for each function.
+PLAIT_ACCURACY_STEP=1 takes every float32, and not a sample: several minutes for each function.
 """
 
 import os

@@ -174,9 +174,10 @@ def test_their_names_and_numbers_are_understood():
     assert plait.full((), np.complex64(1j), dtype="complex64").item() == 1j
     with pytest.raises(plait.ParseError):
         x.to(np.dtype("f4").newbyteorder())
-    for advanced in (np.array([0, 0]), torch.tensor([0.0]), np.True_, torch.tensor(True)):
-        with pytest.raises(plait.Error, match="not an integer"):
-            x[advanced]
+    for advanced in (np.array([0, 0]), torch.tensor([0, 0]), True, np.True_, torch.tensor(True)):
+        assert x[advanced].shape == torch.empty(x.shape)[advanced].shape
+    with pytest.raises(plait.Error, match="not an integer"):
+        x[torch.tensor([0.0])]
 
 
 def test_their_arrays_can_be_copied_assigned_and_saved(tmp_path):

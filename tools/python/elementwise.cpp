@@ -53,8 +53,9 @@ constexpr std::pair<const char*, Binary> kBinary[] = {PLAIT_NAMED(add),
                                                       PLAIT_NAMED(bitwise_right_shift)};
 
 Tensor product(const Operand& a, const Operand& b, const OpOptions& options) {
-  if (a.tensor() == nullptr || b.tensor() == nullptr)
+  if (a.tensor() == nullptr || b.tensor() == nullptr) {
     fail(ErrorCode::InvalidArgument, "matmul", "a number has no axis; use *");
+  }
   return matmul(*a.tensor(), *b.tensor(), options);
 }
 
@@ -102,8 +103,9 @@ void bind_operators(TensorClass& tensor) {
   for (const auto& [name, function] : kOperators) {
     def_operator(tensor, join_text("__", name, "__"), function, Form::Plain);
     def_operator(tensor, join_text("__r", name, "__"), function, Form::Reflected);
-    if (function != product)
+    if (function != product) {
       def_operator(tensor, join_text("__i", name, "__"), function, Form::InPlace);
+    }
   }
   for (const auto& [name, function] : {std::pair<const char*, Binary>("__lt__", lt),
                                        {"__le__", le},

@@ -87,8 +87,9 @@ Tensor interpolate(In x, Sizes size,
                                                  {"bilinear", Bilinear},
                                                  {"trilinear", Bilinear},
                                                  {"bicubic", Bicubic}});
-  if (scale_factor)
+  if (scale_factor) {
     std::visit([&](const auto& given) { options.scale_factor = {given}; }, *scale_factor);
+  }
   return F::interpolate(x, options, context);
 }
 
@@ -162,8 +163,9 @@ void bind_layers(nb::module_& layers) {
       layers, "batch_norm",
       +[](In x, In mean, In variance, Maybe w, Maybe b, bool training, double /*momentum*/,
           double eps, Last context) {
-        if (training)
+        if (training) {
           fail(ErrorCode::Unsupported, "batch_norm", "plait does not train; pass training=False");
+        }
         return F::batch_norm(x, mean, variance, w, b, eps, context);
       },
       input, "running_mean"_a, "running_var"_a, weight, bias, "training"_a = false,

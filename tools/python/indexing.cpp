@@ -52,7 +52,8 @@ std::int64_t read_position(nb::handle object) {
 /// A list, a mask or an array, as indices on `device`.
 Tensor read_array(nb::handle item, Device device) {
   const bool is_array = nb::hasattr(item, "__dlpack__") && nb::hasattr(item, "__len__");
-  if (!is_array && !has_entries(item) && !PyBool_Check(item.ptr())) refuse_index(item);
+  const bool is_flag = PyBool_Check(item.ptr()) || dtype_of(item) == kBool;
+  if (!is_array && !has_entries(item) && !is_flag) refuse_index(item);
   const Tensor given =
       is_array ? read(Like<Tensor>{item}, Stream()) : tensor_of_values(item, std::nullopt);
   const ScalarType dtype = given.dtype();

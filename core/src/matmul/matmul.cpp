@@ -76,8 +76,9 @@ Tensor matmul(const Tensor& a, const Tensor& b, const OpOptions& options) {
   detail::Operation call("matmul", options.context);
   call.input("a", a);
   call.input("b", b);
-  if (a.dim() == 0 || b.dim() == 0)
+  if (a.dim() == 0 || b.dim() == 0) {
     call.refuse("cannot multiply ", a, " by ", b, ", as one has no axis; use mul()");
+  }
   const std::int64_t rank = std::max({a.dim(), b.dim(), std::int64_t{2}});
   const Tensor left = detail::with_rank(a, rank);
   const Tensor right = detail::with_rank(b.dim() == 1 ? b.unsqueeze(1) : b, rank);

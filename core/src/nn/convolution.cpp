@@ -72,8 +72,9 @@ class Convolution {
       call_.refuse("output_padding ", options.output_padding,
                    " needs a transposed convolution with a larger stride or dilation");
     }
-    if (std::max(axis.inputs, axis.kernel) > INT32_MAX)
+    if (std::max(axis.inputs, axis.kernel) > INT32_MAX) {
       call_.refuse("the sizes of ", x_, " and ", weight_, " must be below 2^31");
+    }
     const std::int64_t room = axis.inputs + 2 * axis.padding - axis.reach();
     axis.outputs = is_transposed_
                        ? (axis.inputs - 1) * axis.stride + axis.reach() + extra - 2 * axis.padding

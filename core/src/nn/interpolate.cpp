@@ -79,8 +79,9 @@ double factor_of(const InterpolateOptions& options, std::int64_t dim) {
 
 Dims resized(const Operation& call, const Tensor& x, const InterpolateOptions& options) {
   const std::int64_t axes = x.dim() - 2;
-  if (options.size.empty() == options.scale_factor.empty())
+  if (options.size.empty() == options.scale_factor.empty()) {
     call.refuse("needs either a size or a scale_factor for ", x);
+  }
   if (options.scale_factor.size() > 1 && std::ssize(options.scale_factor) != axes) {
     call.refuse(x, " takes 1 scale_factor or ", axes, ", not ", options.scale_factor.size());
   }

@@ -37,8 +37,9 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
   call.input("weight", weight);
   call.rank("x", x, 1, kMaxRank, "[.., K]");
   call.rank("weight", weight, 2, 2, "[N, K]");
-  if (weight.size(1) != x.size(-1))
+  if (weight.size(1) != x.size(-1)) {
     call.refuse("x ", x, " needs a weight of [N, ", x.size(-1), "], not ", weight);
+  }
   call.optional_input("bias", bias, weight.size(0), detail::kNumbers);
   const ScalarType dtype = detail::common_dtype(call.name(), {x, weight, bias});
   return call.produce(
@@ -77,8 +78,9 @@ Tensor rope(const Tensor& x, const Tensor& positions, const nn::RopeOptions& opt
             const Context& context) {
   Operation call("rope", context);
   call.input("x", x, detail::kFloats);
-  if (!is_kernel_float(x.dtype()))
+  if (!is_kernel_float(x.dtype())) {
     call.refuse("x is ", x, " but must be float32, float16 or bfloat16");
+  }
   Tensor out = call.produce(no_tensor(), {x.dtype(), x.sizes(), &x}, [](const Tensor&) {});
   nn::rope(out, x, positions, options, context);
   return out;

@@ -20,8 +20,9 @@ using detail::term_count;
 using enum detail::ElementwiseOp;
 
 void check_eps(const Operation& call, double eps) {
-  if (!(eps >= 0 && eps <= FLT_MAX))
+  if (!(eps >= 0 && eps <= FLT_MAX)) {
     call.refuse("eps must be finite and not negative, but is ", eps);
+  }
 }
 
 /// Sets float64 `factor` to `1 / sqrt(squares / count + eps)`.
@@ -60,8 +61,9 @@ Tensor normalize_last_axes(const char* name, bool is_centred, const Tensor& x, c
       const auto rows = [&](const Tensor& t) {
         return t.defined() ? t.flatten(t.dim() - std::ssize(shape), -1, context) : t;
       };
-      if (is_centred)
+      if (is_centred) {
         return nn::layer_norm(rows(out), rows(x), rows(weight), rows(bias), eps, context);
+      }
       return nn::rms_norm(rows(out), rows(x), rows(weight), eps, context);
     }
     const AxisSet axes = (1U << x.dim()) - (1U << first);
@@ -132,8 +134,9 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
                   const Tensor& weight, const Tensor& bias, double eps, const Context& context) {
   Operation call("batch_norm", context);
   check_channels(call, x, weight, bias, eps);
-  if (!running_mean.defined() || !running_var.defined())
+  if (!running_mean.defined() || !running_var.defined()) {
     call.refuse("needs the running mean and variance of ", x);
+  }
   call.optional_input("running_mean", running_mean, x.size(1));
   call.optional_input("running_var", running_var, x.size(1));
   return call.produce(no_tensor(), {x.dtype(), x.sizes(), &x}, [&](const Tensor& out) {
@@ -153,8 +156,9 @@ Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, co
                   double eps, const Context& context) {
   Operation call("group_norm", context);
   check_channels(call, x, weight, bias, eps);
-  if (groups < 1 || x.size(1) % groups != 0)
+  if (groups < 1 || x.size(1) % groups != 0) {
     call.refuse("the channels of ", x, " do not make ", groups, " groups");
+  }
   return call.produce(no_tensor(), {x.dtype(), x.sizes(), &x}, [&](const Tensor& out) {
     Dims sizes = {x.size(0), groups, x.size(1) / groups};
     Dims channels = detail::with_size(sizes, 0, 1);

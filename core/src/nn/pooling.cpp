@@ -70,10 +70,12 @@ Tensor pool_windows(Operation& call, bool takes_largest, const Tensor& x, const 
   Windows windows[2];
   for (const int i : {0, 1}) {
     windows[i] = {x.size(i - 2), kernel[i], stride[i], padding[i], dilation[i]};
-    if (padding[i] > kernel[i] / 2)
+    if (padding[i] > kernel[i] / 2) {
       call.refuse("the padding ", padding, " is more than half the kernel ", kernel);
-    if (windows[i].count(options.ceil_mode) < 1)
+    }
+    if (windows[i].count(options.ceil_mode) < 1) {
       call.refuse("a window of ", kernel, " does not fit ", x);
+    }
   }
   return pool(call, x, windows[0].count(options.ceil_mode), windows[1].count(options.ceil_mode),
               [&](std::int64_t dim, std::int64_t outputs) {
@@ -112,8 +114,9 @@ Tensor adaptive_avg_pool2d(const Tensor& x, const Dims& output_size, const Conte
     for (std::int64_t i = 0; i < outputs; ++i, taps.end_output()) {
       const std::int64_t first = i * x.size(dim) / outputs;
       const std::int64_t end = detail::ceil_div((i + 1) * x.size(dim), outputs);
-      for (std::int64_t at = first; at < end; ++at)
+      for (std::int64_t at = first; at < end; ++at) {
         taps.add(at, 1 / static_cast<double>(end - first));
+      }
     }
     return taps;
   });

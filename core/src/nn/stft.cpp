@@ -74,8 +74,9 @@ std::vector<double> weights_of(std::int64_t n_fft, const StftOptions& options,
     from_blob(weights.data() + (n_fft - length) / 2, length)
         .copy_(options.window, detail::host_context(context));
   }
-  for (double& weight : weights)
+  for (double& weight : weights) {
     weight /= options.normalized ? std::sqrt(static_cast<double>(n_fft)) : 1;
+  }
   return weights;
 }
 

@@ -85,8 +85,9 @@ class Selection {
       span += (x_.size(d) - 1) * std::abs(strides[d]);
     }
     const Temporary offsets(call_, kInt64, joint_);
-    for (int i = 0; i < count_; ++i)
+    for (int i = 0; i < count_; ++i) {
       add_offsets(*offsets, i == 0 ? Operand(before) : *offsets, entries_[i], strides);
+    }
     if (!are_in_range(call_, *offsets, span)) refuse_indices();
     if (values.numel() == 0 || table.numel() == 0) return;
     const Tensor spanning = table.as_strided(around(x_.sizes(), span), around(strides, 1),
@@ -150,8 +151,9 @@ class Selection {
     const auto step = [&](const Tensor& index, std::int64_t size, std::int64_t stride) {
       call_.map(Offset, kInt64, offsets, {index, size, stride, std::exchange(so_far, offsets)});
     };
-    if (entry.index->dtype() != kBool)
+    if (entry.index->dtype() != kBool) {
       return step(*entry.index, x_.size(entry.axis), strides[entry.axis]);
+    }
     const Positions found(call_, *entry.index);
     const Temporary positions(call_, kInt64, {found.count()});
     found.write(call_, *positions);
@@ -222,8 +224,9 @@ Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Oper
   const Dims flat = selection.sizes(true);
   Dims strides = flat;
   std::optional<Temporary> dense;
-  if (!detail::find_view_strides(sizes, source.strides(), flat, strides))
+  if (!detail::find_view_strides(sizes, source.strides(), flat, strides)) {
     source = *dense.emplace(call, source, dtype);
+  }
   const Tensor listed = std::exchange(source, {}).view(flat);
   const Indexing op = accumulate ? Indexing::ScatterAdd : Indexing::Scatter;
   // Unless it is `x`, the output must not be written before the indices are found good.
@@ -267,8 +270,9 @@ Tensor nonzero(const Tensor& x, const OpOptions& options) {
                         const Temporary listed(call, kInt64, {found.count()});
                         found.write(call, *listed);
                         const Temporary positions(call, *listed, type_to_count(x));
-                        for (std::int64_t d = x.dim() - 1; d > 0; --d)
+                        for (std::int64_t d = x.dim() - 1; d > 0; --d) {
                           split_off(call, out.select(1, d), *positions, x.size(d));
+                        }
                         call.copy(out.select(1, 0), *positions);
                       });
 }

@@ -122,8 +122,9 @@ Tensor clamp(const Tensor& x, const Operand& min, const Operand& max, const OpOp
   };
   if (!given(min) && !given(max)) call.refuse("needs a min or a max for ", x);
   for (const Operand* bound : {&min, &max}) {
-    if (given(*bound) && bound->tensor() != nullptr)
+    if (given(*bound) && bound->tensor() != nullptr) {
       call.input("a bound", *bound->tensor(), detail::kReals);
+    }
   }
   const ScalarType dtype =
       detail::common_dtype("clamp", {x, given(min) ? min : x, given(max) ? max : x});

@@ -107,9 +107,8 @@ Tensor elementwise(const char* name, ElementwiseOp op, std::initializer_list<Ope
   const Inputs values = inputs.subspan(typing == Typing::Selecting ? 1 : 0);
   Operation call(name, options.context);
   const Tensor* like = nullptr;
-  Dims joint;
-  const Dims* sizes = &joint;  // until they differ, the first input's own
-  bool are_alike = true;       // whether the values are tensors of one dtype
+  Dims sizes;
+  bool are_alike = true;  // whether the values are tensors of one dtype
   for (const Operand& input : inputs) {
     const Tensor* const tensor = input.tensor();
     const bool is_value = &input >= values.data();
@@ -119,12 +118,8 @@ Tensor elementwise(const char* name, ElementwiseOp op, std::initializer_list<Ope
       continue;
     }
     call.input(is_value ? "an input" : "the condition", *tensor, is_value ? kNumbers : kBools);
-    if (like == nullptr) sizes = &TensorAccess::sizes(*(like = tensor));
-    if (like != tensor && TensorAccess::sizes(*tensor) != TensorAccess::sizes(*like)) {
-      call.broadcast(joint = *sizes, *tensor);
-      sizes = &joint;
-      if (tensor->numel() > like->numel()) like = tensor;
-    }
+    if (like == nullptr || tensor->numel() > like->numel()) like = tensor;
+    call.broadcast(sizes, *tensor);
     if (is_value && are_alike)
       are_alike = tensor->scalar_type() == values[0].tensor()->scalar_type();
   }
@@ -142,7 +137,7 @@ Tensor elementwise(const char* name, ElementwiseOp op, std::initializer_list<Ope
     if (!info.types.meets(kIntegers)) common = floating(common);
   }
 
-  const ResultSpec spec = {formula_type(typing, common), *sizes, like, ResultSpec::kConverted,
+  const ResultSpec spec = {formula_type(typing, common), sizes, like, ResultSpec::kConverted,
                            info.inputs};
   return call.produce(options.out, spec, [&](const Tensor& out) {
     const ScalarType type = compute_type(common, info.types);
@@ -155,6 +150,33 @@ Tensor elementwise(const char* name, ElementwiseOp op, std::initializer_list<Ope
     }
   });
 }
+
+namespace {
+
+/// Two tensors that are alike, and of a compute type, need neither broadcasting nor promotion. For
+/// small ones that is a third of the cost.
+Tensor binary(ElementwiseOp op, const Operand& a, const Operand& b, const OpOptions& options) {
+  const ElementwiseInfo& info = op_info(op);
+  const Tensor* const x = a.tensor();
+  const Tensor* const y = b.tensor();
+  const bool are_alike = x != nullptr && y != nullptr && x->defined() && y->defined() &&
+                         x->dtype() == y->dtype() &&
+                         TensorAccess::sizes(*x) == TensorAccess::sizes(*y);
+  if (!are_alike || !info.types.has(x->dtype()) || info.typing == Typing::Dividing) {
+    return elementwise(info.name, op, {a, b}, options);
+  }
+  Operation call(info.name, options.context);
+  call.input("an input", *x);
+  call.input("an input", *y);
+  const ResultSpec spec = {formula_type(info.typing, x->dtype()), TensorAccess::sizes(*x), x,
+                           ResultSpec::kConverted, 2};
+  return call.produce(options.out, spec, [&](const Tensor& out) {
+    const Tensor* const none = &no_tensor();
+    call.run(ElementwisePlan(op, x->dtype(), spec.sizes, {&out, x, y, none, none}), {&out, x, y});
+  });
+}
+
+}  // namespace
 
 void Operation::map(ElementwiseOp op, ScalarType type, const Tensor& out, Inputs inputs) const {
   static_assert(ElementwisePlan::kOperands == 5);
@@ -187,7 +209,7 @@ void Operation::map(ElementwiseOp op, ScalarType type, const Tensor& out, Inputs
   }
 #define PLAIT_Public2(op, name)                                               \
   Tensor name(const Operand& a, const Operand& b, const OpOptions& options) { \
-    return elementwise(#name, detail::ElementwiseOp::op, {a, b}, options);    \
+    return detail::binary(detail::ElementwiseOp::op, a, b, options);          \
   }
 #define PLAIT_Public(op, name, inputs) PLAIT_Public##inputs(op, name)
 #define PLAIT_Private(op, name, inputs)

@@ -97,8 +97,9 @@ Tensor eye(std::int64_t rows, std::int64_t columns, const OpOptions& options) {
 
 Tensor linspace(double start, double end, std::int64_t steps, const OpOptions& options) {
   Making call("linspace", options, detail::kNumbers);
-  if (!std::isfinite(start) || !std::isfinite(end))
+  if (!std::isfinite(start) || !std::isfinite(end)) {
     call.refuse("the ends must be finite, not ", start, " and ", end);
+  }
   ComplexDouble element;
   for (const double value : {start, end}) Scalar(value).store(call.dtype, &element, call.name());
   const detail::DefaultFloatEnvironment environment;

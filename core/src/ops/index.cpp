@@ -13,8 +13,9 @@ using detail::ResultSpec;
 using detail::with_an_axis;
 
 void check_range(const Operation& call, const Tensor& index, const Tensor& x, std::int64_t axis) {
-  if (!are_in_range(call, index, with_an_axis(x).size(axis)))
+  if (!are_in_range(call, index, with_an_axis(x).size(axis))) {
     refuse_outside(call, index, 0, x, axis);
+  }
 }
 
 /// Checks that `index` is no larger than `tensor`, except along `free_axis`.

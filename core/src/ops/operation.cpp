@@ -12,11 +12,10 @@ namespace {
 
 /// Never destroyed, so that operations work after `main` has returned.
 union Lasting {
-  constexpr Lasting() : options() {}
+  Lasting() : options() {}
   ~Lasting() {}  // NOLINT(modernize-use-equals-default)
   OpOptions options;
 };
-constinit const Lasting lasting;
 
 std::string describe(DtypeSet accepted) {
   if (!accepted.has(kUInt8) && accepted.has(kInt64)) return "int32 or int64";
@@ -34,7 +33,10 @@ std::string describe(DtypeSet accepted) {
 
 }  // namespace
 
-const OpOptions& no_options() { return lasting.options; }
+const OpOptions& no_options() {
+  static const Lasting lasting;
+  return lasting.options;
+}
 
 const Tensor& no_tensor() { return no_options().out; }
 
@@ -65,8 +67,9 @@ void Operation::optional_input(const char* name, const Tensor& tensor, const Dim
 
 void Operation::rank(const char* name, const Tensor& tensor, std::int64_t least, std::int64_t most,
                      const char* axes) const {
-  if (tensor.dim() < least || tensor.dim() > most)
+  if (tensor.dim() < least || tensor.dim() > most) {
     refuse(name, " is ", tensor, " but must be ", axes);
+  }
 }
 
 std::int64_t Operation::axis(const Tensor& x, std::int64_t dim) const {

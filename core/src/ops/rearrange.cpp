@@ -29,12 +29,14 @@ void copy_rolled(const Operation& call, const Tensor& out, const Tensor& x, cons
 
 std::vector<Tensor> split(const Tensor& x, std::int64_t size, std::int64_t dim) {
   const std::int64_t length = length_of("split", x, dim);
-  if (size < (length > 0 ? 1 : 0))
+  if (size < (length > 0 ? 1 : 0)) {
     fail(ErrorCode::InvalidArgument, "split", "cannot cut ", x, " into parts of ", size);
+  }
   if (length == 0) return {x};
   std::vector<Tensor> parts;
-  for (std::int64_t left = length; left > 0; left -= size)
+  for (std::int64_t left = length; left > 0; left -= size) {
     parts.push_back(x.narrow(dim, length - left, std::min(size, left)));
+  }
   return parts;
 }
 
@@ -55,15 +57,17 @@ std::vector<Tensor> split(const Tensor& x, const Dims& sizes, std::int64_t dim) 
 
 std::vector<Tensor> chunk(const Tensor& x, std::int64_t chunks, std::int64_t dim) {
   const std::int64_t length = length_of("chunk", x, dim);
-  if (chunks < 1)
+  if (chunks < 1) {
     fail(ErrorCode::InvalidArgument, "chunk", "cannot cut ", x, " into ", chunks, " parts");
+  }
   return length == 0 ? std::vector(chunks, x) : split(x, detail::ceil_div(length, chunks), dim);
 }
 
 std::vector<Tensor> unbind(const Tensor& x, std::int64_t dim) {
   std::vector<Tensor> entries(length_of("unbind", x, dim));
-  for (std::size_t i = 0; i < entries.size(); ++i)
+  for (std::size_t i = 0; i < entries.size(); ++i) {
     entries[i] = x.select(dim, static_cast<std::int64_t>(i));
+  }
   return entries;
 }
 
@@ -75,8 +79,9 @@ Tensor repeat(const Tensor& x, const Dims& repeats, const OpOptions& options) {
   const Tensor tile = detail::with_rank(x, std::ssize(repeats));
   Dims sizes = repeats;
   for (std::int64_t d = 0; d < tile.dim(); ++d) {
-    if (__builtin_mul_overflow(repeats[d], tile.size(d), &sizes[d]))
+    if (__builtin_mul_overflow(repeats[d], tile.size(d), &sizes[d])) {
       call.refuse(x, " times ", repeats, " is too large");
+    }
   }
   return call.produce(options.out, {x.dtype(), sizes}, [&](const Tensor& out) {
     Dims both;  // each axis as two, without those of size 1

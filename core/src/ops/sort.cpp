@@ -38,8 +38,9 @@ ValuesAndIndices first_in_order(const char* name, const Tensor& x, std::optional
                     with_an_axis(indices));
         });
       });
-  if (!result.indices.defined())
+  if (!result.indices.defined()) {
     result.indices = call.produce(options.indices, of_indices, [](const Tensor&) {});
+  }
   return result;
 }
 

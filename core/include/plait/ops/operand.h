@@ -30,13 +30,6 @@ class Operand {
   template <detail::ScalarValue T>
   Operand(T number) : number_(number) {}
 
-  /// Member by member: copying the whole would wait for the stores that have just made it.
-  Operand(const Operand& other)
-      : tensor_(other.tensor_),
-        number_(other.tensor_ != nullptr ? 0 : other.number_),
-        is_given_(other.is_given_) {}
-  Operand& operator=(const Operand&) = default;
-
   bool is_given() const noexcept { return is_given_; }
   /// Null for a number.
   const Tensor* tensor() const noexcept { return tensor_; }

@@ -111,12 +111,13 @@ PLAIT_FORMULA bool has_sign_bit(T x) {
 
 template <Arithmetic T>
 PLAIT_FORMULA T abs(T x) {
-  if constexpr (Real<T>)
+  if constexpr (Real<T>) {
     return std::fabs(x);
-  else if constexpr (std::is_signed_v<T>)
+  } else if constexpr (std::is_signed_v<T>) {
     return x < 0 ? negated(x) : x;
-  else
+  } else {
     return x;
+  }
 }
 template <Arithmetic T>
 PLAIT_FORMULA T sign(T x) {
@@ -192,10 +193,11 @@ template <class M, Arithmetic T>
 PLAIT_FORMULA T remainder(M m, T a, T b) {
   const T rest = fmod(m, a, b);
   const T result = was_rounded_up(rest, b) ? plus(rest, b) : rest;
-  if constexpr (Real<T>)
+  if constexpr (Real<T>) {
     return std::copysign(result, b);
-  else
+  } else {
     return result;
+  }
 }
 
 template <class M, Arithmetic T>

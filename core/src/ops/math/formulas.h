@@ -75,31 +75,34 @@ struct Reducer {
   using Total = std::conditional_t<kGivesIndex, T, ElementOf<total_type(kOp, scalar_type_of<T>)>>;
 
   static PLAIT_FORMULA Total identity() {
-    if constexpr (!kLargest && !kSmallest)
+    if constexpr (!kLargest && !kSmallest) {
       return Total(kOp == Reduction::Product ? 1 : 0);
-    else if constexpr (Real<T>)
+    } else if constexpr (Real<T>) {
       return kLargest ? -kInfinity<T> : kInfinity<T>;
-    else
+    } else {
       return kLargest ? kLowest<T> : kHighest<T>;
+    }
   }
 
   /// Only a sum of squares has a `centre`.
   static PLAIT_FORMULA Total term(T x, [[maybe_unused]] double centre) {
-    if constexpr (kOp == Reduction::SumOfSquares)
+    if constexpr (kOp == Reduction::SumOfSquares) {
       return (x - centre) * (x - centre);
-    else
+    } else {
       return x;
+    }
   }
 
   static PLAIT_FORMULA Total combine(Total a, Total b) {
-    if constexpr (kLargest)
+    if constexpr (kLargest) {
       return larger(a, b);
-    else if constexpr (kSmallest)
+    } else if constexpr (kSmallest) {
       return smaller(a, b);
-    else if constexpr (kOp == Reduction::Product)
+    } else if constexpr (kOp == Reduction::Product) {
       return times(a, b);
-    else
+    } else {
       return plus(a, b);
+    }
   }
 
   /// Whether `a` wins over `b` though it comes later.
