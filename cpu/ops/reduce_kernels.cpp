@@ -268,7 +268,7 @@ struct IndexKernels {
       const auto count = static_cast<std::int32_t>(std::min(kPiece, terms.length - best.index));
       std::int32_t found = INT32_MAX;
       for (std::int32_t i = 0; i < count; ++i) {
-        const bool is_other = (piece[i] != best.value) & !math::is_nan(piece[i]);
+        const bool is_other = math::all_of(piece[i] != best.value, !math::is_nan(piece[i]));
         found = std::min(found, i + count * is_other);
       }
       Total& total = reinterpret_cast<Total*>(bytes)[row];

@@ -3,6 +3,7 @@
 #include <plait/functional.h>
 
 #include <cfloat>
+#include <cmath>
 
 #include "core/src/ops/statistics.h"
 
@@ -88,7 +89,7 @@ Tensor scale_to_unit(const char* name, const Tensor& x, double p, std::int64_t d
   call.input("x", x, kFloats | detail::kComplexes);
   const AxisSet axes = call.axes(x, dim);
   check_eps(call, eps);
-  if (p != p) call.refuse("the order of the norm of ", x, " is NaN");
+  if (std::isnan(p)) call.refuse("the order of the norm of ", x, " is NaN");
   return call.produce(no_tensor(), {x.dtype(), x.sizes(), &x}, [&](const Tensor& out) {
     if (p == 2 && is_kernel_float(x.dtype()) && x.dim() > 0 && x.stride(dim) == 1) {
       return nn::l2_normalize(out.transpose(dim, -1), x.transpose(dim, -1), eps, context);

@@ -37,6 +37,16 @@ inline constexpr T kLowest = std::numeric_limits<T>::lowest();
 template <class T>
 inline constexpr T kHighest = std::numeric_limits<T>::max();
 
+/// Unlike && and ||, these never branch.
+template <class... Bools>
+PLAIT_FORMULA bool all_of(Bools... each) {
+  return (each & ...);
+}
+template <class... Bools>
+PLAIT_FORMULA bool any_of(Bools... each) {
+  return (each | ...);
+}
+
 template <class M, Real T>
 PLAIT_FORMULA T mul_add(M /*m*/, T a, T b, T c) {
   return M::kFused ? std::fma(a, b, c) : a * b + c;
@@ -91,7 +101,7 @@ PLAIT_FORMULA T sqrt(T x) {
 
 template <Arithmetic T>
 PLAIT_FORMULA bool is_nan([[maybe_unused]] T x) {
-  if constexpr (Real<T>) return x != x;
+  if constexpr (Real<T>) return std::isnan(x);
   return false;
 }
 template <Real T>
@@ -166,7 +176,7 @@ PLAIT_FORMULA T trunc_divide(T a, T b) {
 /// Whether float64 holds the quotient's product with `b` exactly, and cannot round it up to a
 /// whole.
 PLAIT_FORMULA bool has_tame_quotient(float a, float b) {
-  return (std::fabs(a) < std::fabs(b) * 0x1p26F) & (std::fabs(b) < kInfinity<float>);
+  return all_of(std::fabs(a) < std::fabs(b) * 0x1p26F, std::fabs(b) < kInfinity<float>);
 }
 
 template <class M, Arithmetic T>
@@ -186,7 +196,7 @@ PLAIT_FORMULA T fmod(M /*m*/, T a, T b) {
 /// Whether a quotient that was rounded towards 0, and left `rest`, lies above the true one.
 template <Arithmetic T>
 PLAIT_FORMULA bool was_rounded_up(T rest, T b) {
-  return (rest != 0) & (is_negative(rest) != is_negative(b));
+  return all_of(rest != 0, is_negative(rest) != is_negative(b));
 }
 
 template <class M, Arithmetic T>
@@ -259,7 +269,7 @@ PLAIT_FORMULA auto sort_key(T x) {
 PLAIT_FORMULA std::int64_t offset_of_entry(std::int64_t index, std::int64_t size,
                                            std::int64_t stride, std::int64_t offset) {
   const std::int64_t entry = index < 0 ? index + size : index;
-  const bool exists = (offset >= 0) & (entry >= 0) & (entry < size);
+  const bool exists = all_of(offset >= 0, entry >= 0, entry < size);
   return exists ? plus(offset, times(entry, stride)) : -1;
 }
 

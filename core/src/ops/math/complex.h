@@ -53,11 +53,11 @@ PLAIT_FORMULA Complex<T> divide(Complex<T> a, Complex<T> b) {
 
 template <Real T>
 PLAIT_FORMULA bool is_nan(Complex<T> z) {
-  return is_nan(z.real()) | is_nan(z.imag());
+  return any_of(is_nan(z.real()), is_nan(z.imag()));
 }
 template <Real T>
 PLAIT_FORMULA bool is_infinite(Complex<T> z) {
-  return is_infinite(z.real()) | is_infinite(z.imag());
+  return any_of(is_infinite(z.real()), is_infinite(z.imag()));
 }
 
 PLAIT_FORMULA float abs(ComplexFloat z) {
@@ -145,7 +145,8 @@ PLAIT_FORMULA ComplexDouble sigmoid(M m, ComplexDouble z) {
 template <class T>
 PLAIT_FORMULA bool is_close(T a, T b, T relative, T absolute) {
   const auto distance = abs(minus(a, b));
-  return (a == b) | (!is_infinite(distance) & (distance <= abs(absolute) + abs(relative) * abs(b)));
+  const auto tolerance = abs(absolute) + abs(relative) * abs(b);
+  return any_of(a == b, all_of(!is_infinite(distance), distance <= tolerance));
 }
 
 }  // namespace plait::detail::math

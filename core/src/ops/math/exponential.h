@@ -143,7 +143,7 @@ inline constexpr int kLogarithmTerms = sizeof(T) == 4 ? 4 : 10;
 template <Real T>
 PLAIT_FORMULA T logarithm_or_special(T x, T usual) {
   const T special = x == 0 ? -kInfinity<T> : x < 0 ? kNan<T> : x;
-  return (x > 0) & (x < kInfinity<T>) ? usual : special;
+  return all_of(x > 0, x < kInfinity<T>) ? usual : special;
 }
 
 /// ln x plus a `correction` that is small beside 1.
@@ -180,10 +180,10 @@ PLAIT_FORMULA float pow(M m, float base, float exponent) {
                                         : product > 200 ? kInfinity<double>
                                                         : mul_add(m, split.excess, power, power));
   const float result =
-      (exponent == 0) | (base == 1) | ((base == -1) & !is_nan(exponent)) ? 1 : usual;
+      any_of(exponent == 0, base == 1, all_of(base == -1, !is_nan(exponent))) ? 1 : usual;
   const bool is_whole = std::trunc(exponent) == exponent;
-  const bool is_odd = is_whole & (std::trunc(exponent / 2) != exponent / 2);
-  const bool is_complex = (base < 0) & (base > -kInfinity<float>)&!is_whole;
+  const bool is_odd = all_of(is_whole, std::trunc(exponent / 2) != exponent / 2);
+  const bool is_complex = all_of(base<0, base> - kInfinity<float>, !is_whole);
   return is_complex ? kNan<float> : is_odd ? std::copysign(result, base) : result;
 }
 

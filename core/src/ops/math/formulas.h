@@ -106,7 +106,9 @@ struct Reducer {
   }
 
   /// Whether `a` wins over `b` though it comes later.
-  static PLAIT_FORMULA bool beats(T a, T b) { return !(kLargest ? a <= b : a >= b) & !is_nan(b); }
+  static PLAIT_FORMULA bool beats(T a, T b) {
+    return all_of(!(kLargest ? a <= b : a >= b), !is_nan(b));
+  }
 
   static PLAIT_FORMULA Candidate<T> better(Candidate<T> a, Candidate<T> b) {
     return (a.index < b.index ? !beats(b.value, a.value) : beats(a.value, b.value)) ? a : b;
