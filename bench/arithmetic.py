@@ -330,9 +330,8 @@ def main() -> None:
     chosen = [each for each in WORKLOADS if any(text in each.name for text in arguments.only)]
     rows = [measure(each, arguments.threads, arguments.rounds, large) for each in chosen]
     for count, leads in zip(arguments.threads, zip(*rows, strict=True), strict=True):
-        print(
-            f"{count} threads: geometric mean {statistics.geometric_mean(leads):.2f}x, least {min(leads):.2f}x"
-        )
+        mean = statistics.geometric_mean(leads)
+        print(f"{count} threads: geometric mean {mean:.2f}x, least {min(leads):.2f}x")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Seeded operands for the arithmetic tests: the same values as a plait view and a PyTorch tensor."""
+"""Seeded operands: the same values as a plait view and a PyTorch tensor."""
 
 import math
 

@@ -218,7 +218,19 @@ def test_wide_unsigned_integers_as_numpy_gives_them(dtype):
     top = np.iinfo(dtype).max
     x = np.array([0, 1, 7, top // 2, top // 2 + 1, top], dtype)[:, None]
     y = x.T[:, 1:]
-    for name in "add sub mul floordiv mod and_ lshift rshift lt ge eq".split():
+    for name in [
+        "add",
+        "sub",
+        "mul",
+        "floordiv",
+        "mod",
+        "and_",
+        "lshift",
+        "rshift",
+        "lt",
+        "ge",
+        "eq",
+    ]:
         function = getattr(operator, name)
         assert function(plait.from_values(x), y).tolist() == function(x, y).tolist(), name
     signed = np.array([-(2**63), -1, 0, 7, 2**63 - 1])
@@ -246,3 +258,12 @@ def test_a_star_import_leaves_pythons_own_functions():
     exec("from plait import *", names)
     assert {"zeros", "bool", "matmul"} <= set(names)
     assert not {"sum", "abs", "max", "min", "any", "all", "pow", "round"} & set(names)
+
+
+def test_a_tensor_among_pythons_and_numpys_numbers():
+    x = plait.arange(4, dtype="bfloat16").view(2, 2)
+    assert (np.sqrt(4) * x).tolist() == [[0, 2], [4, 6]]
+    assert isinstance(np.ones(2) + plait.ones(2), np.ndarray)
+    assert 3 in x and 4 not in x
+    assert (f"{x.mean():.2f}", f"{x[0]}") == ("1.50", str(x[0]))
+    assert [each.tolist() for each in plait.where(x > 1)] == [[1, 1], [0, 1]]

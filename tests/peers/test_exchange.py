@@ -175,7 +175,7 @@ def test_their_names_and_numbers_are_understood():
     with pytest.raises(plait.ParseError):
         x.to(np.dtype("f4").newbyteorder())
     for advanced in (np.array([0, 0]), torch.tensor([0, 0]), True, np.True_, torch.tensor(True)):
-        assert x[advanced].shape == torch.empty(x.shape)[advanced].shape
+        assert x[advanced].shape == np.empty(x.shape)[np.asarray(advanced)].shape
     with pytest.raises(plait.Error, match="not an integer"):
         x[torch.tensor([0.0])]
 

@@ -128,7 +128,7 @@ def test_pooling():
             "padding": [rng.randint(0, k // 2) for k in kernel],
             "ceil_mode": rng.random() < 0.5,
         }
-        x = image(rng, FLOATS + ["uint8", "int16"], rng.choice([0, 0.05]))
+        x = image(rng, [*FLOATS, "uint8", "int16"], rng.choice([0, 0.05]))
         compare(
             "max_pool2d",
             [x, kernel],
@@ -173,6 +173,12 @@ def test_interpolate():
         elif 1 not in options.get("size", []):  # PyTorch's antialiasing is wrong for a width of 1
             options |= rng.choice([{}, {"antialias": True}, {"align_corners": True}])
             compare("interpolate", [x], 30, mode=mode, **options)
+
+
+@pytest.mark.parametrize("mode", ["nearest-exact", "bilinear", "bicubic"])
+def test_a_factor_that_leaves_a_size_as_it_is(mode):
+    x = torch.randn(1, 1, 9, 40)
+    assert compare("interpolate", [(plait.from_dlpack(x), x)], mode=mode, scale_factor=1.1)
 
 
 def test_a_resized_uint8_image_is_rounded_once_and_stays_channels_last():

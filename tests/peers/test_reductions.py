@@ -87,7 +87,7 @@ def test_those_that_pytorch_has_for_one_axis(name):
         sizes = (
             random_sizes(rng, empty=0) if name == "prod" or rng.random() < 0.6 else large_sizes(rng)
         )
-        dtypes = REALS[:6] + ["float64", "complex128"] if name == "prod" else REALS[1:]
+        dtypes = [*REALS[:6], "float64", "complex128"] if name == "prod" else REALS[1:]
         ours, x = operand(
             rng, sizes, dtypes, specials=0 if name == "prod" else rng.choice([0, 0.001, 0.3])
         )
@@ -162,6 +162,14 @@ def test_max_and_min_along_an_axis():
         ours, expected = getattr(plait.from_dlpack(x), name)(1), getattr(x, name)(1)
         check(ours.values, expected.values)
         check(ours.indices, expected.indices)
+        zero = torch.tensor(0)
+        check(
+            getattr(plait, name)(*map(plait.from_dlpack, (x, zero))), getattr(torch, name)(x, zero)
+        )
+        values = plait.zeros(4)
+        with pytest.raises(plait.Error, match="the indices need a writable i64"):
+            getattr(plait.from_dlpack(x), name)(1, out=(values, values))
+        assert not values.any()
 
 
 def test_matmul():

@@ -126,6 +126,15 @@ void bind_operators(TensorClass& tensor) {
         name, [function = function](const Tensor& self) { return function(self, {}); },
         WithoutGil());
   }
+  // Above NumPy's scalars, which then leave `np.sqrt(2) * x` to plait, and below its arrays.
+  tensor.attr("__array_priority__") = -1.0;
+  tensor.def(
+      "__contains__",
+      [](const Tensor& self, Like<Operand> value) {
+        const HeldOperand held = read(value);
+        return without_gil([&] { return any(eq(self, held)).item<bool>(); });
+      },
+      "value"_a);
   tensor.def("__pos__", [](const Tensor& self) { return self; });
 }
 

@@ -215,7 +215,7 @@ void bind_spatial(nb::module_& layers) {
       +[](In x, Sizes margins, Text mode, const Scalar& value, Last context) {
         return F::pad(x, margins, pad_mode("pad", mode), value, context);
       },
-      input, "pad"_a, "mode"_a = "constant", "value"_a = 0);
+      input, "pad"_a, "mode"_a = "constant", "value"_a = nb::none());
   def_layer(layers, "interpolate", interpolate, input, "size"_a = nb::none(),
             "scale_factor"_a = nb::none(), "mode"_a = "nearest", "align_corners"_a = nb::none(),
             "antialias"_a = false);

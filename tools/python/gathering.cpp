@@ -58,6 +58,10 @@ void bind_gathering(nb::module_& module, TensorClass& tensor) {
   ops.def("index_put", put, input, "indices"_a, "values"_a, "accumulate"_a = false);
   ops.def("masked_select", masked_select, input, "mask"_a);
   ops.def("nonzero", nonzero, input);
+  module.def(
+      "where",
+      [](const Tensor& x) { return as_tuple(without_gil([&] { return unbind(nonzero(x), 1); })); },
+      "condition"_a, "The columns of nonzero(condition).");
   ops.def("roll", roll, input, "shifts"_a, "dims"_a = nb::none());
   ops.def_function("repeat", repeat, input, "repeats"_a);
   def_with_context(

@@ -113,6 +113,14 @@ void bind_generate(nb::module_& module, TensorClass& tensor) {
         });
       },
       "low"_a, "high"_a, "size"_a, "Uniform in [low, high), as int64 unless told otherwise.");
+  def_maker<true, std::int64_t, Like<Dims>>(
+      module, "randint",
+      [](const auto& options, Generator* given, std::int64_t high, Like<Dims> dims) {
+        return with_generator(given, [&, sizes = read(dims)](Generator& generator) {
+          return randint(0, high, sizes, generator, options);
+        });
+      },
+      "high"_a, "size"_a);
   Operations{module, tensor}.def("multinomial", sample, "input"_a, "num_samples"_a,
                                  "replacement"_a = false, "generator"_a = nb::none());
 }

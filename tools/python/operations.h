@@ -39,8 +39,8 @@ struct Parameter<const Operand&> {
 };
 template <>
 struct Parameter<const Scalar&> {
-  using Passed = Like<Scalar>;
-  static Scalar hold(Passed value, const Stream& /*stream*/) { return read(value); }
+  using Passed = std::optional<Like<Scalar>>;
+  static Scalar hold(Passed value, const Stream& /*stream*/) { return read(value).value_or(0); }
 };
 template <>
 struct Parameter<const Dims&> {

@@ -191,6 +191,11 @@ void bind_values(TensorClass& tensor) {
   tensor.def("__bool__", [](const Tensor& self) { return nb::bool_(to_item({}, self)); })
       .def("__int__", [](const Tensor& self) { return nb::int_(to_item({}, self)); })
       .def("__index__", to_index)
+      .def("__format__",
+           [](nb::pointer_and_handle<Tensor> self, const nb::str& spec) {
+             return nb::len(spec) == 0 ? nb::str(self.h)
+                                       : nb::str(to_item({}, *self.p).attr("__format__")(spec));
+           })
       .def("__float__", [](const Tensor& self) { return nb::float_(to_item({}, self)); })
       .def("__complex__",
            [](const Tensor& self) {

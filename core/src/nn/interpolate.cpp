@@ -115,7 +115,10 @@ Dims resized(const Operation& call, const Tensor& x, const InterpolateOptions& o
   const Dims sizes = resized(call, x, options);
   Dims changing;
   for (std::int64_t d = 2; d < x.dim(); ++d) {
-    if (sizes[d] != x.size(d)) changing.push_back(d);
+    // As in PyTorch, a factor can move the samples of an axis that keeps its size.
+    const bool moves = options.size.empty() && factor_of(options, d) != 1 && !options.antialias &&
+                       mode != InterpolateMode::Bilinear;
+    if (moves || sizes[d] != x.size(d)) changing.push_back(d);
   }
   const ScalarType type = is_nearest ? x.dtype() : x.dtype() == kFloat64 ? kFloat64 : kFloat32;
   const auto step = [&](const Tensor& to, const Tensor& from, std::int64_t dim) {

@@ -101,7 +101,8 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value,
   call.broadcast(sizes, mask);
   Operand filling = value;
   if (value.tensor() != nullptr) {
-    call.input("value", *value.tensor());
+    call.input("value", *value.tensor(),
+               is_complex_type(dtype) ? detail::kNumbers : detail::kReals);
     call.broadcast(sizes, *value.tensor());
   } else {
     ComplexDouble element;

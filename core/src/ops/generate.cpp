@@ -163,15 +163,22 @@ Tensor multinomial(const Tensor& weights, std::int64_t samples, bool replacement
   const detail::ResultSpec spec = {kInt64, detail::with_size(weights.sizes(), -1, samples), nullptr,
                                    detail::ResultSpec::kRequired};
   return call.produce(options.out, spec, [&](const Tensor& out) {
+    // With the largest of each row at 1, nothing below overflows.
+    const Temporary peaks(call, kFloat64, detail::with_size(weights.sizes(), -1, 1));
     const Temporary wide(call, kFloat64, weights.sizes());
-    if (!replacement &&
-        samples > 1) {  // a race, in which each category's time falls with its weight
-      generate(call.name(), Making::drawn({Generated::Exponential, kFloat64}, generator, *wide),
-               *wide, call.context());
-      call.map(detail::ElementwiseOp::Div, kFloat64, *wide, {weights, *wide});
+    call.reduce(Reduction::Largest, detail::compute_type(weights.dtype()), *peaks, weights,
+                call.axes(weights, -1));
+    call.map(detail::ElementwiseOp::Div, kFloat64, *wide, {weights, *peaks});
+    if (!replacement && samples > 1) {  // a race, in which a heavier category tends to be faster
+      const Temporary times(call, kFloat64, weights.sizes());
+      generate(call.name(), Making::drawn({Generated::Exponential, kFloat64}, generator, *times),
+               *times, call.context());
+      call.map(detail::ElementwiseOp::Div, kFloat64, *wide, {*wide, *times});
+      call.map(detail::ElementwiseOp::Eq, kFloat64, *times,
+               {weights, 0});  // these come last even if others underflow
+      call.map(detail::ElementwiseOp::Sub, kFloat64, *wide, {*wide, *times});
       return call.sort(out, *wide, out.dim() - 1, true);
     }
-    call.copy(*wide, weights);
     std::byte* const sums = detail::TensorAccess::data(*wide);
     call.run(detail::ScanPlan{kFloat64, sums, sums, weights.numel() / categories, categories, 1},
              {&*wide});

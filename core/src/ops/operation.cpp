@@ -131,8 +131,7 @@ bool Operation::check_output(const Tensor& out, const ResultSpec& spec) {
     if (overlap(out, *inputs_[i]) != Overlap::No) return false;
   }
   // An integer must wrap at its own width.
-  return dtype == spec.dtype ||
-         (spec.dtypes == ResultSpec::kConverted && !kIntegers.has(spec.dtype));
+  return dtype == spec.dtype || (spec.dtypes == ResultSpec::kConverted && !is_exact(spec.dtype));
 }
 
 Tensor Operation::make_result(const ResultSpec& spec) const {

@@ -97,6 +97,7 @@ Tensor repeat(const Tensor& x, const Dims& repeats, const OpOptions& options) {
       add(repeats[d], detail::scaled_stride(out.stride(d), tile.size(d)), 0);
       add(tile.size(d), out.stride(d), tile.stride(d));
     }
+    detail::checked_numel(call.name(), both);
     call.copy(out.as_strided(both, out_strides), tile.as_strided(both, tile_strides));
   });
 }

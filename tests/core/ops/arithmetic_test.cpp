@@ -127,6 +127,7 @@ TEST_P(Arithmetic, SeveralAxesCountAsOne) {
 TEST_P(Arithmetic, ABatchStrideOfZeroIsNotFolded) {
   EXPECT_VALUES(matmul(of({1, 2}).expand({2, 1, 2}), counting({2, 2, 2})), {4, 7, 16, 19});
   EXPECT_VALUES(matmul(counting({2, 1, 2}, kInt32), counting({2, 2}, kInt32)), {2, 3, 6, 11});
+  EXPECT_VALUES(matmul(of({1, 1}, kBool), of({1, 1}, kBool), {.out = counting({})}), {1});
 }
 
 TEST_P(Arithmetic, OrderIsStableAndNanIsLargest) {
@@ -236,6 +237,9 @@ TEST_P(Arithmetic, RandomNumbersHaveTheirDistributions) {
     return mean(drawn.view({-1, 1}) == counting({5}), 0);
   };
   EXPECT_VALUES(shares(multinomial(weights, count, true, generator)), {0.125, 0, 0.375, 0.5, 0},
+                error / 2);
+  const Tensor huge = weights.to(kFloat64) * 4e307;
+  EXPECT_VALUES(shares(multinomial(huge, count, true, generator)), {0.125, 0, 0.375, 0.5, 0},
                 error / 2);
   const Tensor apart = multinomial(weights.expand({count / 4, 5}), 3, false, generator);
   EXPECT_VALUES(shares(apart), {1 / 3.0, 0, 1 / 3.0, 1 / 3.0, 0}, 1e-6);

@@ -38,7 +38,7 @@ DimsLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 ScalarLike: TypeAlias = complex | SupportsIndex | SupportsFloat | SupportsComplex
 Values: TypeAlias = ScalarLike | SupportsDLPack | Sequence["Values"]
 Operand: TypeAlias = ScalarLike | SupportsDLPack
-AxisIndex: TypeAlias = SupportsIndex | slice | EllipsisType | None | Values
+AxisIndex: TypeAlias = SupportsIndex | slice | EllipsisType | Values | None
 Index: TypeAlias = AxisIndex | tuple[AxisIndex, ...]
 
 NamedTensors: TypeAlias = Mapping[str, SupportsDLPack]

@@ -14,7 +14,7 @@ struct OpOptions {
   Context context = {};
   /// Receives the result, and is returned. It has the result's sizes, and a dtype of no lower kind:
   /// bool, integer, float, complex. It may overlap the inputs, which count as read first. On the
-  /// CPU, and up to rank 6, the call then uses no heap after its first time.
+  /// CPU, and up to 6 axes, the call then uses no heap after its first time.
   Tensor out = {};
   /// The same for the indices of `sort` and `topk`.
   Tensor indices = {};
