@@ -23,7 +23,7 @@ TORCH = next(
     if (folder / "include" / "ATen" / "ATen.h").exists()
 )
 CXX = ["g++", "-std=c++20", "-O2"]
-PLAIT_PROGRAM = "#include <plait/plait.h>\nint main() { return plait::zeros({16}).dim() - 1; }"
+PLAIT_PROGRAM = "#include <plait/ops.h>\nint main() { return plait::zeros({16}).dim() - 1; }"
 TORCH_PROGRAM = "#include <ATen/ATen.h>\nint main() { return at::zeros({16}).dim() - 1; }"
 TORCH_HEADERS = [f"-idirafter{TORCH / 'include'}"]
 TORCH_LIBRARIES = [f"-L{TORCH / 'lib'}", f"-Wl,-rpath,{TORCH / 'lib'}", "-ltorch_cpu", "-lc10"]

@@ -42,7 +42,7 @@ class Reduction {
         length_(plan.length),
         step_(plan.rows.steps[1]),
         along_rows_(!plan.rows_lie_side_by_side() &&
-                    (length_ >= kShortestRow || plan.rows.numel < kWideRow)),
+                    (length_ >= kShortestRow || plan.rows.numel < kWideRow || has_channels(plan))),
         blocks_(plan.rows, results_per_block(plan, along_rows_)),
         fold_(along_rows_ || gives_index(plan.op)
                   ? 1
@@ -83,6 +83,13 @@ class Reduction {
   }
 
  private:
+  /// Whether the rows are groups of a few floats, for which the kernels have a loop of their own.
+  static bool has_channels(const ReducePlan& plan) {
+    return plan.type == kFloat32 && !gives_index(plan.op) && plan.length > 1 && plan.length <= 4 &&
+           plan.rows.steps[1] == plan.rows.widths[1] && plan.rows.inner().size >= kWideRow &&
+           plan.rows.inner().strides[1] == plan.length;
+  }
+
   static std::int64_t results_per_block(const ReducePlan& plan, bool along_rows) {
     const std::int64_t length = std::min(plan.length, kLeastTask);
     const std::int64_t in_piece = std::max<std::int64_t>(kPiece / length, 1);

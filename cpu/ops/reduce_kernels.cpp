@@ -186,9 +186,30 @@ struct Kernels {
     std::fill_n(reinterpret_cast<Total*>(totals), count, R::identity());
   }
 
+  /// Rows that follow each other, and are so short that a vector holds several.
+  template <std::int64_t kLength>
+  static void take_channels(Total* totals, const Terms terms) {
+    const Term* const x = row_of(terms, 0);
+    PLAIT_INDEPENDENT
+    for (std::int64_t row = 0; row < terms.rows; ++row) {
+      Total total = totals[row];
+      for (std::int64_t i = 0; i < kLength; ++i) {
+        total = R::combine(total, R::term(x[row * kLength + i], centre_of(terms.centres, row)));
+      }
+      totals[row] = total;
+    }
+  }
+
   static void take_rows(std::byte* bytes, const Terms& given) {
     const Terms terms = given;
     auto* const totals = reinterpret_cast<Total*>(bytes);
+    if constexpr (std::is_same_v<T, float>) {
+      if (terms.pitch == terms.length * std::int64_t{sizeof(T)}) {
+        if (terms.length == 2) return take_channels<2>(totals, terms);
+        if (terms.length == 3) return take_channels<3>(totals, terms);
+        if (terms.length == 4) return take_channels<4>(totals, terms);
+      }
+    }
     const std::int64_t band = has_bands(terms.length) ? 0 : terms.rows / kBands;
     for (std::int64_t row = 0; row < band; ++row) {
       Rows<kBands> rows = {row_of(terms, row), band * terms.pitch / std::int64_t{sizeof(T)}, {}};
