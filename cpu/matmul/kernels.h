@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "core/src/backend/rows.h"
+#include "core/src/quant/weight_view.h"
 
 namespace plait::cpu {
 
@@ -14,7 +15,7 @@ using detail::Row;
 
 /// A product of many rows works on panels: this many rows, transposed, so that one vector holds
 /// the same column of several. The weights then need no transposing, whichever way they lie.
-inline constexpr std::int64_t kPanelRows = 16;
+using detail::kPanelRows;
 /// How many columns of a panel's result are summed at once: with two vectors for each, twelve of
 /// the sixteen registers.
 inline constexpr std::int64_t kTileColumns = 6;

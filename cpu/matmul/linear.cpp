@@ -44,7 +44,7 @@ void few_rows_by_dots(const LinearPlan& plan, const Context& context) {
   // Long runs suit the prefetcher, but a block must stay in cache if there is another row.
   const std::int64_t block_bytes = plan.rows.numel == 1 ? 1 << 20 : 256 << 10;
   constexpr std::int64_t kMostOutputs = 1024;
-  const std::int64_t row_bytes = plan.inputs * plan.weight.first.step;
+  const std::int64_t row_bytes = plan.inputs * plan.weight.data.first.step;
   const Workers workers(context, work_of(plan), ceil_div(plan.outputs, kPanelRows),
                         2 * kMostOutputs, plan.rows.numel * plan.inputs);
   const std::int64_t most = std::clamp(block_bytes / row_bytes, kPanelRows, kMostOutputs);
@@ -56,8 +56,8 @@ void few_rows_by_dots(const LinearPlan& plan, const Context& context) {
     for (std::int64_t first = begin; first < end; first += block) {
       const std::int64_t count = std::min(block, end - first);
       for (std::int64_t row = 0; row < plan.rows.numel; ++row) {
-        product_kernels().dot_rows(sums, plan.weight.from(first, 0), count, x + row * plan.inputs,
-                                   plan.inputs);
+        product_kernels().dot_rows(sums, plan.weight.data.from(first, 0), count,
+                                   x + row * plan.inputs, plan.inputs);
         finish(plan, row, first, count, sums, sums + kMostOutputs);
       }
     }
@@ -82,7 +82,7 @@ void few_rows_by_sums(const LinearPlan& plan, const Context& context) {
   };
   float* x = sums_of(rows, 0);
   read_inputs(plan, x);
-  const Matrix weight = plan.weight.transposed();
+  const Matrix weight = plan.weight.data.transposed();
   workers.for_each(slabs * strips, 1, [&](float* /*floats*/, std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
       const std::int64_t k = i / strips * slab;
@@ -157,7 +157,7 @@ void multiply_columns(const LinearPlan& plan, const Batch& batch, std::int64_t f
   std::fill_n(sums, round_up(batch.rows, kPanelRows) * kBlockColumns, 0.F);
   for (std::int64_t k = 0, depth = 0; k < plan.inputs; k += depth) {
     depth = ceil_div(plan.inputs - k, ceil_div(plan.inputs - k, kBlockDepth));
-    const Factors block = read_block(floats, plan.weight.from(first, k), columns, depth);
+    const Factors block = read_block(floats, plan.weight.data.from(first, k), columns, depth);
     for (std::int64_t row = 0; row < batch.rows; row += kPanelRows) {
       product_kernels().multiply_panel(sums + row * kBlockColumns,
                                        batch.panels + row * plan.inputs + k * kPanelRows, depth,
@@ -200,8 +200,8 @@ void many_rows(const LinearPlan& plan, const Context& context) {
 
 void run_linear(const LinearPlan& plan, const Context& context) {
   if (plan.rows.numel <= kFewRows && plan.inputs > 0) {
-    if (is_dense(plan.weight.first)) return few_rows_by_dots(plan, context);
-    if (is_dense(plan.weight.transposed().first)) return few_rows_by_sums(plan, context);
+    if (is_dense(plan.weight.data.first)) return few_rows_by_dots(plan, context);
+    if (is_dense(plan.weight.data.transposed().first)) return few_rows_by_sums(plan, context);
   }
   many_rows(plan, context);
 }

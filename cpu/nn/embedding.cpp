@@ -3,6 +3,7 @@
 #include "core/src/backend/backend.h"
 #include "core/src/nn/plan.h"
 #include "cpu/ops/floats.h"
+#include "cpu/quant/packing.h"
 #include "cpu/runtime/workers.h"
 
 template <>
@@ -11,11 +12,11 @@ void plait::detail::CpuBackend::run(const EmbeddingPlan& plan, const Launch& lau
   const auto look_up = [&](float* floats, std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
       const Row out = plan.rows.row(0, i);
-      const Row entry = plan.table.row(plan.rows.row(1, i).integer());
+      const std::int64_t id = plan.rows.row(1, i).integer();
       for (std::int64_t first = 0; first < plan.length; first += kPiece) {
         const std::int64_t count = std::min(kPiece, plan.length - first);
         float* const result = cpu::place_for(out.from(first), floats);
-        cpu::read_floats(result, entry.from(first), count);
+        cpu::read_weights(result, plan.table, id, first, count);
         cpu::write_floats(out.from(first), result, count);
       }
     }

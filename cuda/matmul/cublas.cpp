@@ -98,7 +98,7 @@ std::optional<Operand> operand_of(const Matrix& matrix, std::int64_t rows, std::
 bool dtypes_suit(const LinearPlan& plan) {
   const ScalarType out = plan.rows.dtypes[0];
   const ScalarType x = plan.rows.dtypes[1];
-  if (plan.weight.first.dtype != x) return false;
+  if (plan.weight.data.first.dtype != x) return false;
   return out == kFloat32 || (out == x && (plan.bias.data == nullptr || plan.bias.dtype == out));
 }
 
@@ -115,7 +115,7 @@ bool try_cublas(const LinearPlan& plan, const Stream& bound) {
   const std::optional<Operand> out = rows_of(0, plan.outputs);
   const std::optional<Operand> x = rows_of(1, plan.inputs);
   const std::optional<Operand> weight =
-      operand_of(plan.weight.transposed(), plan.inputs, plan.outputs);
+      operand_of(plan.weight.data.transposed(), plan.inputs, plan.outputs);
   if (!out || out->operation != CUBLAS_OP_N || !x || !weight || !has_cublas()) return false;
 
   Cublas& library = cublas();

@@ -14,7 +14,8 @@ constexpr int kWarps = kThreads / kWarpLanes;
 
 /// Whether the weight lies more like [N, K] than like [K, N].
 __host__ __device__ bool lies_by_rows(const LinearPlan& plan) {
-  return plan.outputs == 1 || std::abs(plan.weight.first.step) <= std::abs(plan.weight.pitch);
+  return plan.outputs == 1 ||
+         std::abs(plan.weight.data.first.step) <= std::abs(plan.weight.data.pitch);
 }
 
 __device__ void finish(const LinearPlan& plan, const Row& out, std::int64_t column, float sum) {
@@ -29,7 +30,7 @@ __global__ void __launch_bounds__(kThreads) dots_kernel(const __grid_constant__ 
     const std::int64_t row = item % plan.rows.numel;
     const std::int64_t column = item / plan.rows.numel;
     const float part =
-        dot(plan.weight.row(column), plan.rows.row(1, row), plan.inputs, lane, kWarpLanes);
+        dot(plan.weight.data.row(column), plan.rows.row(1, row), plan.inputs, lane, kWarpLanes);
     const float sum = across_warp(part, Plus());
     if (lane == 0) finish(plan, plan.rows.row(0, row), column, sum);
   }
@@ -49,8 +50,8 @@ __global__ void __launch_bounds__(kThreads) sums_kernel(const __grid_constant__ 
     const std::int64_t row = item % plan.rows.numel;
     const std::int64_t column = item / plan.rows.numel * kStrip + place;
     const bool inside = column < plan.outputs;
-    parts[slice][place] = inside ? dot(plan.weight.row(column), plan.rows.row(1, row), plan.inputs,
-                                       static_cast<int>(slice), kSlices)
+    parts[slice][place] = inside ? dot(plan.weight.data.row(column), plan.rows.row(1, row),
+                                       plan.inputs, static_cast<int>(slice), kSlices)
                                  : 0;
     __syncthreads();
     if (slice == 0 && inside) {
@@ -81,7 +82,7 @@ __device__ void read_weights(Tile& tile, const LinearPlan& plan, std::int64_t fi
     const unsigned k = along_k ? i % kTileDepth : i / kTile;
     const unsigned column = along_k ? i / kTileDepth : i % kTile;
     const bool inside = first_column + column < plan.outputs && first_k + k < plan.inputs;
-    tile[k][column] = inside ? read(plan.weight.row(first_column + column), first_k + k) : 0;
+    tile[k][column] = inside ? read(plan.weight.data.row(first_column + column), first_k + k) : 0;
   }
 }
 

@@ -41,6 +41,8 @@ struct IndexPlan;
 struct GeneratePlan;
 struct QuantizePlan;
 struct RangePlan;
+struct PackPlan;
+struct BlockQuantizePlan;
 struct LinearPlan;
 struct MatmulPlan;
 struct ResamplePlan;
@@ -99,6 +101,10 @@ struct Backend {
   static void run(const RopePlan& plan, const Launch& launch);
   static void run(const EmbeddingPlan& plan, const Launch& launch);
   static void run(const AttentionPlan& plan, const Launch& launch);
+
+  /// The CPU only.
+  static void run(const PackPlan& plan, const Launch& launch);
+  static void run(const BlockQuantizePlan& plan, const Launch& launch);
 };
 
 using CpuBackend = Backend<DeviceType::CPU>;

@@ -5,6 +5,7 @@
 #include <plait/layout.h>
 #include <plait/memory_format.h>
 #include <plait/message.h>
+#include <plait/nn/weight.h>
 #include <plait/overlap.h>
 #include <plait/scalar_type.h>
 #include <plait/tensor_spec.h>
@@ -15,6 +16,8 @@
 #include <ostream>
 #include <span>
 #include <utility>
+
+#include "core/src/quant/formats/table.h"
 
 namespace plait {
 namespace {
@@ -29,6 +32,11 @@ constexpr std::string_view kDeviceTypeNames[] = {"cpu", "cuda"};
 constexpr std::string_view kLayoutNames[] = {"strided", "sparse_coo", "mkldnn"};
 constexpr std::string_view kMemoryFormatNames[] = {"contiguous_format", "preserve_format",
                                                    "channels_last", "channels_last_3d"};
+constexpr std::string_view kPrecisionNames[] = {"exact", "fast"};
+#define PLAIT_NAME(Format, name, number) name,
+constexpr std::string_view kWeightFormatNames[] = {"dense", "scaled",
+                                                   PLAIT_BLOCK_FORMATS(PLAIT_NAME)};
+#undef PLAIT_NAME
 
 constexpr std::pair<std::string_view, ScalarType> kDtypeAliases[] = {
     {"half", kFloat16},       {"float", kFloat32}, {"double", kFloat64},  {"short", kInt16},
@@ -214,6 +222,29 @@ TensorSpec parse_tensor_spec(std::string_view text) {
 void detail::throw_bad_device_index(int index) {
   fail(ErrorCode::OutOfRange, "Device", "a CUDA index runs from 0 to ", CudaDevice::kMaxIndex,
        ", not ", index);
+}
+
+std::string to_string(Precision precision) { return name_of(precision, kPrecisionNames); }
+std::ostream& operator<<(std::ostream& out, Precision precision) {
+  return out << to_string(precision);
+}
+
+Precision parse_precision(std::string_view text) {
+  if (const auto found = value_of<Precision>(normalised(text), kPrecisionNames)) return *found;
+  reject_name("parse_precision", text, "is not a precision; use exact or fast");
+}
+
+std::string nn::to_string(WeightFormat format) { return name_of(format, kWeightFormatNames); }
+std::ostream& nn::operator<<(std::ostream& out, WeightFormat format) {
+  return out << to_string(format);
+}
+
+nn::WeightFormat nn::parse_weight_format(std::string_view text) {
+  if (const auto found = value_of<WeightFormat>(normalised(text), kWeightFormatNames))
+    return *found;
+  std::string problem = "is not one of the formats that plait reads:";
+  for (const std::string_view name : kWeightFormatNames) problem += join_text(" ", name);
+  reject_name("parse_weight_format", text, problem);
 }
 
 }  // namespace plait

@@ -4,6 +4,7 @@
 #include <plait/factories.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -111,8 +112,21 @@ Tensor InputFile::tensor(std::int64_t offset, const TensorSpec& spec) const {
   }
   check_unchanged();
   const Mapping& mapped = mapping();
-  return plait::from_blob(mapped.get() + offset, spec.sizes,
-                          {.dtype = spec.dtype, .owner = mapped});
+  Tensor view =
+      plait::from_blob(mapped.get() + offset, spec.sizes, {.dtype = spec.dtype, .owner = mapped});
+  TensorAccess::storage(view).is_mapped_file = true;
+  return view;
+}
+
+void release_file_pages(const Tensor& tensor) {
+  const Storage& storage = TensorAccess::storage(tensor);
+  if (!storage.is_mapped_file) return;
+  // Reading a page maps its neighbours too, so those before the tensor go again.
+  std::byte* const end = tensor.is_contiguous() ? TensorAccess::data(tensor) + tensor.nbytes()
+                                                : storage.data + storage.nbytes;
+  std::byte* const first =
+      storage.data - reinterpret_cast<std::uintptr_t>(storage.data) % getpagesize();
+  madvise(first, static_cast<std::size_t>(end - first), MADV_DONTNEED);
 }
 
 void* check_part(const TensorSpec& whole, std::int64_t first, const Tensor& part) {

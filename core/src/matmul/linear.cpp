@@ -1,29 +1,63 @@
-#include <plait/nn/ops.h>
+#include <plait/nn/weight.h>
 
 #include "core/src/backend/backend.h"
 #include "core/src/matmul/plan.h"
 #include "core/src/nn/call.h"
+#include "core/src/quant/weight_state.h"
 
 namespace plait::nn {
+namespace {
+
+constexpr const char* kOperation = "linear";
+
+void multiply(const detail::Call& call, const Tensor& out, const Tensor& x,
+              const detail::WeightState& weight, const LinearOptions& options,
+              const Context& context) {
+  call.input("x", x);
+  call.rank("x", x, 1, kMaxRank, "[.., K]");
+  call.depth("x", x);
+  call.matrix("weight", weight, "[N, K]");
+  const std::int64_t outputs = weight.sizes[0];
+  if (weight.sizes[1] != x.size(-1)) {
+    const bool is_turned = outputs == x.size(-1) && weight.format == WeightFormat::Dense;
+    call.refuse("x ", x, " needs a weight of [N, ", x.size(-1), "], not ", weight,
+                is_turned ? "; pass weight.transpose(0, 1)" : "");
+  }
+  call.output_sizes(detail::with_size(x.sizes(), -1, outputs));
+  call.optional_vector("bias", options.bias, outputs);
+  if (options.activation < Activation::None || options.activation > Activation::Silu) {
+    call.refuse("no activation has the number ", static_cast<int>(options.activation));
+  }
+  const auto like_output = [&](const char* name, const Tensor& tensor) {
+    if (!tensor.defined()) return Tensor();
+    call.input(name, tensor, detail::DtypeRule::Floats, detail::Aliasing::MayBeOutput);
+    call.broadcasts(name, tensor, out.sizes());
+    return tensor.expand(out.sizes());
+  };
+  const Tensor multiplier = like_output("multiplier", options.multiplier);
+  const Tensor residual = like_output("residual", options.residual);
+  if (out.numel() == 0) return;
+  execute(detail::LinearPlan{detail::RowLoop<4>({&out, &x, &multiplier, &residual}), outputs,
+                             x.size(-1), weight.view(), detail::first_row(options.bias),
+                             options.activation, options.precision},
+          {kOperation,
+           {&out, &x, &weight.data, &weight.scales, &weight.zero_points, &options.bias, &multiplier,
+            &residual},
+           context});
+}
+
+}  // namespace
 
 void linear(const Tensor& out, const Tensor& x, const Tensor& weight, const Tensor& bias,
             const Context& context) {
-  const detail::Call call("linear", out);
-  call.input("x", x);
-  call.input("weight", weight);
-  call.rank("x", x, 1, kMaxRank, "[.., K]");
-  call.depth("x", x);
-  call.rank("weight", weight, 2, 2, "[N, K]");
-  if (weight.size(1) != x.size(-1)) {
-    call.refuse("x ", x, " needs a weight of [N, ", x.size(-1), "], not ", weight,
-                weight.size(0) == x.size(-1) ? "; pass weight.transpose(0, 1)" : "");
-  }
-  call.output_sizes(detail::with_size(x.sizes(), -1, weight.size(0)));
-  call.optional_vector("bias", bias, weight.size(0));
-  if (out.numel() == 0) return;
-  execute(detail::LinearPlan{detail::RowLoop<2>({&out, &x}), weight.size(0), weight.size(1),
-                             detail::first_matrix(weight), detail::first_row(bias)},
-          {"linear", {&out, &x, &weight, &bias}, context});
+  const detail::Call call(kOperation, out);
+  multiply(call, out, x, call.dense("weight", weight), {.bias = bias}, context);
+}
+
+void linear(const Tensor& out, const Tensor& x, const Weight& weight, const LinearOptions& options,
+            const Context& context) {
+  const detail::Call call(kOperation, out);
+  multiply(call, out, x, detail::WeightState::of(kOperation, weight), options, context);
 }
 
 }  // namespace plait::nn

@@ -20,10 +20,11 @@ bool is_one_matrix(const Tensor& x) {
 
 void multiply_as_linear(const Operation& call, const Tensor& out, const Tensor& x,
                         const Tensor& matrix) {
-  call.run(
-      LinearPlan{
-          RowLoop<2>({&out, &x}), out.size(-1), x.size(-1), first_matrix(matrix).transposed(), {}},
-      {&out, &x, &matrix});
+  call.run(LinearPlan{RowLoop<4>({&out, &x, &no_tensor(), &no_tensor()}),
+                      out.size(-1),
+                      x.size(-1),
+                      {first_matrix(matrix).transposed()}},
+           {&out, &x, &matrix});
 }
 
 /// Matrices of `a` that share their `b`, and continue each other, are one taller matrix.

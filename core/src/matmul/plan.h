@@ -4,17 +4,20 @@
 
 #include "core/src/backend/rows.h"
 #include "core/src/ops/dtypes.h"
+#include "core/src/quant/weight_view.h"
 
 namespace plait::detail {
 
 struct LinearPlan {
-  /// The output and `x`.
-  RowLoop<2> rows;
+  /// The output, `x`, the multiplier and the residual. The last two may be the output, or null.
+  RowLoop<4> rows;
   /// N, and K, which may be 0.
   std::int64_t outputs;
   std::int64_t inputs;
-  Matrix weight;
-  Row bias;
+  WeightView weight;
+  Row bias = {};
+  nn::Activation activation = nn::Activation::None;
+  Precision precision = Precision::Exact;
 };
 
 constexpr bool is_product_type(ScalarType type) {

@@ -39,6 +39,22 @@ void Call::input(const char* name, const Tensor& tensor, DtypeRule rule, Aliasin
   if (!tensor.defined()) refuse(name, " is undefined; pass a tensor");
   TensorAccess::check_strided(operation_, tensor);
   check_dtype(name, tensor, rule);
+  check_place(name, tensor, aliasing);
+}
+
+WeightState Call::dense(const char* name, const Tensor& tensor) const {
+  input(name, tensor);
+  return {nn::WeightFormat::Dense, tensor.sizes(), tensor};
+}
+
+void Call::matrix(const char* name, const WeightState& weight, const char* axes) const {
+  if (weight.sizes.size() != 2) refuse(name, " is ", weight, " but must be ", axes);
+  for (const Tensor* part : {&weight.data, &weight.scales, &weight.zero_points}) {
+    if (part->defined()) check_place(name, *part, Aliasing::Refused);
+  }
+}
+
+void Call::check_place(const char* name, const Tensor& tensor, Aliasing aliasing) const {
   if (tensor.device() != out_.device()) {
     refuse(name, " is on ", tensor.device(), " and out on ", out_.device(), "; move it with to()");
   }

@@ -6,6 +6,7 @@
 
 #include "core/src/base/message.h"
 #include "core/src/ops/operation.h"
+#include "core/src/quant/weight_state.h"
 
 namespace plait::detail {
 
@@ -27,6 +28,10 @@ class Call {
   /// Checks its dtype and device, and how it overlaps the output.
   void input(const char* name, const Tensor& tensor, DtypeRule rule = DtypeRule::Floats,
              Aliasing aliasing = Aliasing::Refused) const;
+  /// An input of floats, as a weight.
+  WeightState dense(const char* name, const Tensor& tensor) const;
+  /// Checks its device, its overlap, and that it has two axes.
+  void matrix(const char* name, const WeightState& weight, const char* axes) const;
   /// An input of floats that is [length], or undefined.
   void optional_vector(const char* name, const Tensor& tensor, std::int64_t length) const;
   /// `axes` is how the documentation writes its sizes.
@@ -46,6 +51,7 @@ class Call {
 
  private:
   void check_dtype(const char* name, const Tensor& tensor, DtypeRule rule) const;
+  void check_place(const char* name, const Tensor& tensor, Aliasing aliasing) const;
 
   const char* operation_;
   const Tensor& out_;

@@ -6,6 +6,7 @@
 
 #include "core/src/backend/rows.h"
 #include "core/src/ops/table.h"
+#include "core/src/quant/weight_view.h"
 
 namespace plait::detail {
 
@@ -49,7 +50,7 @@ struct EmbeddingPlan {
   /// The output and the ids, which are rows of the table if the backend `can_wait`.
   RowLoop<2> rows;
   std::int64_t length;
-  Matrix table;
+  WeightView table;
   std::int64_t table_rows;
 };
 

@@ -16,4 +16,8 @@ struct Blocking {
 Blocking apply_granularity(const char* operation, const Granularity& granularity,
                            const Dims& sizes);
 
+/// The same, and throws unless `quantize` would take the scales and zero points.
+Blocking check_params(const char* operation, const QuantParams& params, ScalarType code_dtype,
+                      const Dims& sizes, const Context& context);
+
 }  // namespace plait::detail

@@ -124,6 +124,8 @@ class Parameters {
         host_scales_(checked_scales()),
         host_zero_points_(params.zero_point.defined() ? checked_zero_points() : Tensor()) {}
 
+  const Blocking& blocking() const { return blocking_; }
+
   /// `values` and `codes` are row-major, their axes having been permuted by `order`.
   void run(Coding direction, const Tensor& values, const Tensor& codes, const Dims& order) const {
     Tensor scales;
@@ -308,6 +310,11 @@ Tensor quantize(const Tensor& values, ScalarType dtype, const QuantParams& param
 Tensor quantize(const Tensor& values, ScalarType dtype, double scale, std::int64_t zero_point,
                 const Context& context) {
   return quantize(values, dtype, borrowed_params(scale, zero_point), context);
+}
+
+Blocking detail::check_params(const char* operation, const QuantParams& params,
+                              ScalarType code_dtype, const Dims& sizes, const Context& context) {
+  return Parameters(operation, params, code_dtype, sizes, context).blocking();
 }
 
 Tensor dequantize(const Tensor& codes, const QuantParams& params, const DequantizeOptions& options,
