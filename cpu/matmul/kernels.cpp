@@ -1,9 +1,12 @@
 #include "cpu/matmul/kernels.h"
 
 #include <algorithm>
+#include <cstring>
 
+#include "core/src/base/rounding.h"
 #include "core/src/ops/dtypes.h"
-#include "cpu/copy/kernels.h"
+#include "cpu/copy/transposition.h"
+#include "cpu/ops/regions.h"
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -12,6 +15,7 @@
 
 #include <hwy/highway.h>
 
+#include "cpu/copy/block-inl.h"
 #include "cpu/simd/float_lanes-inl.h"
 #include "cpu/simd/math-inl.h"
 
@@ -19,217 +23,297 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-// A tile is two vectors of a panel's rows, `in_pair_order` knows vectors of one or two blocks of 16
-// bytes, and `dot_some` takes two vectors at a time from a cache line.
 static_assert(kLanes * sizeof(float) <= 32 && kPanelRows % (2 * kLanes) == 0,
               "these kernels give wrong products with wider vectors");
 
-// A core draws more from memory along several long runs than along one, so a matrix is cut into
-// this many bands, and a row of each is read at once.
-constexpr int kBands = 8;
-// The hardware's prefetcher stops at each page of a mapped file. This gains a twentieth there.
-constexpr std::int64_t kPrefetchBytes = 6 * kCacheLine;
-
-template <int kCount>
-HWY_INLINE void prefetch(const std::byte* first, std::int64_t distance) {
-  for (int i = 0; i < kCount; ++i) __builtin_prefetch(first + i * distance + kPrefetchBytes);
-}
+/// What elements of `T` are summed as.
+template <class T>
+using Sum = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
 template <class T>
-HWY_INLINE float element(const std::byte* row, std::int64_t index) {
-  return static_cast<float>(reinterpret_cast<const T*>(row)[index]);
-}
-
-template <class T>
-HWY_INLINE Vector elements(const std::byte* row, std::int64_t index) {
+HWY_INLINE auto load_sums(const std::byte* at) {
+  const hn::ScalableTag<Sum<T>> d;
+  if constexpr (sizeof(T) >= sizeof(float)) {
+    return hn::LoadU(d, reinterpret_cast<const T*>(at));
+  } else {
 #if HWY_TARGET == HWY_SCALAR
-  return hn::Set(Lanes(), element<T>(row, index));
+    return hn::Set(d, static_cast<float>(*reinterpret_cast<const T*>(at)));
 #else
-  return load_floats<T>(row + index * static_cast<std::int64_t>(sizeof(T)));
+    return load_floats<T>(at);
 #endif
+  }
 }
 
-#if HWY_TARGET != HWY_SCALAR
-struct Pair {
-  Vector first, second;
+/// What a tile asks memory for, at each step of its depth.
+struct Lookahead {
+  std::int64_t distance;
+  std::int64_t step;
 };
 
-/// Two vectors of elements. bfloat16 widens fastest by interleaving with zeros, which works within
-/// blocks of 16 bytes, so in a wider vector they come out in another order.
-template <class T>
-HWY_INLINE Pair pair_of(const std::byte* row, std::int64_t index) {
-  if constexpr (std::is_same_v<T, BFloat16>) {
-    const U16s d;
-    const Shorts bits = load(d, row + index * 2);
-    return {hn::BitCast(Lanes(), hn::InterleaveLower(d, hn::Zero(d), bits)),
-            hn::BitCast(Lanes(), hn::InterleaveUpper(d, hn::Zero(d), bits))};
-  } else {
-    return {elements<T>(row, index), elements<T>(row, index + kLanes)};
-  }
-}
-
-template <class T>
-HWY_INLINE Pair in_pair_order(const float* x) {
-  const Lanes d;
-  const Vector low = hn::LoadU(d, x);
-  const Vector high = hn::LoadU(d, x + kLanes);
-  if constexpr (std::is_same_v<T, BFloat16> && kVectorBytes > 16) {
-    return {hn::ConcatLowerLower(d, high, low), hn::ConcatUpperUpper(d, high, low)};
-  } else {
-    return {low, high};
-  }
-}
-#endif
-
-/// `kCount` rows, `apart` rows from each other.
-template <class T, int kCount>
-HWY_INLINE void dot_some(float* out, const std::byte* first, std::int64_t pitch, std::int64_t apart,
-                         const float* x, std::int64_t length) {
-  const Lanes d;
-  Vector sums[kCount];
-  for (Vector& sum : sums) sum = hn::Zero(d);
-  std::int64_t k = 0;
-#if HWY_TARGET != HWY_SCALAR
-  constexpr std::int64_t kPerLine = kCacheLine / sizeof(T);
-  for (; k + kPerLine <= length; k += kPerLine) {
-    prefetch<kCount>(first + k * sizeof(T), apart * pitch);
-#pragma GCC unroll 1
-    for (std::int64_t at = k; at < k + kPerLine; at += 2 * kLanes) {
-      const Pair factors = in_pair_order<T>(x + at);
+/// `kRows` rows by two vectors of each of `kPanels` panels. `sums` and `right` start at the tile.
+template <class T, int kRows, int kPanels>
+HWY_NOINLINE void multiply_tile(const Sums& sums, std::byte* out, const Matrix& left,
+                                const Panels& right, const std::byte* b, Lookahead lookahead) {
+  using S = Sum<T>;
+  const hn::ScalableTag<S> d;
+  constexpr std::int64_t kHalf = hn::MaxLanes(decltype(d)());
+  hn::Vec<decltype(d)> totals[kRows][2 * kPanels];
+  const std::byte* a[kRows];
+#pragma GCC unroll 6
+  for (int i = 0; i < kRows; ++i) {
+    a[i] = left.row(i).data;
+    prefetch_for_writing(out, i * sums.pitch + kCacheLine - 1);
 #pragma GCC unroll 8
-      for (int i = 0; i < kCount; ++i) {
-        const Pair weights = pair_of<T>(first + i * apart * pitch, at);
-        sums[i] = hn::MulAdd(weights.first, factors.first, sums[i]);
-        sums[i] = hn::MulAdd(weights.second, factors.second, sums[i]);
+    for (int j = 0; j < 2 * kPanels; ++j) totals[i][j] = hn::Zero(d);
+  }
+  const std::int64_t a_step = left.first.step;
+  const std::int64_t b_step = right.step;
+  const std::int64_t b_pitch = right.pitch;
+  const std::byte* next = address_at(b, lookahead.distance);
+  std::int64_t at = 0;
+#pragma GCC unroll 2
+  for (std::int64_t k = sums.depth; k > 0; --k, at += a_step, b += b_step) {
+    const auto factor = [&](int i) HWY_ATTR {
+      return hn::Set(d, *reinterpret_cast<const S*>(a[i] + at));
+    };
+    const auto weights = [&](int j) HWY_ATTR {
+      return load_sums<T>(b + j / 2 * b_pitch + j % 2 * kHalf * sizeof(T));
+    };
+#pragma GCC unroll 4
+    for (int p = 0; p < kPanels; ++p) prefetch_for_reading(next, p * b_pitch);
+    next = address_at(next, lookahead.step);
+    // The shorter side stays in registers.
+    constexpr bool kIsWide = kPanels > 1;
+#pragma GCC unroll 12
+    for (int n = 0; n < kRows * 2 * kPanels; ++n) {
+      const int i = kIsWide ? n % kRows : n / 2;
+      const int j = kIsWide ? n / kRows : n % 2;
+      totals[i][j] = hn::MulAdd(factor(i), weights(j), totals[i][j]);
+    }
+  }
+  const bool adds = sums.adds;
+  const std::int64_t pitch = sums.pitch;
+#pragma GCC unroll 6
+  for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 8
+    for (int j = 0; j < 2 * kPanels; ++j) {
+      S* const to = reinterpret_cast<S*>(out + i * pitch) + j / 2 * kPanelRows + j % 2 * kHalf;
+      hn::StoreU(adds ? hn::Add(totals[i][j], hn::LoadU(d, to)) : totals[i][j], d, to);
+    }
+  }
+}
+
+template <class T>
+void multiply_tiles_of(const Sums& sums, const Matrix& left, const Panels& right) {
+  static constexpr decltype(&multiply_tile<T, 1, 1>) kNarrow[] = {
+      multiply_tile<T, 1, 1>, multiply_tile<T, 2, 1>, multiply_tile<T, 3, 1>,
+      multiply_tile<T, 4, 1>, multiply_tile<T, 5, 1>, multiply_tile<T, 6, 1>};
+  static constexpr decltype(&multiply_tile<T, 1, 1>) kWide[] = {
+      multiply_tile<T, 1, 4>, multiply_tile<T, 2, 2>, multiply_tile<T, 3, 2>};
+  constexpr std::int64_t kWidth = 2 * hn::MaxLanes(hn::ScalableTag<Sum<T>>());
+  const std::int64_t panels = ceil_div(sums.columns, kPanelRows);
+  const std::int64_t tiles = ceil_div(sums.rows, kTileRows);
+  // Too few rows to keep the processor busy make up for it with more panels.
+  const std::int64_t wide = sums.rows == 1 ? 4 : sums.rows <= 3 ? 2 : 1;
+  // Several tiles share out the fetching of what comes next, so that memory never rests.
+  const bool shares = tiles > 1 && right.ahead != 0 && right.step == kPanelRows * sizeof(T);
+  const Lookahead own = {right.step > kCacheLine ? right.ahead : std::int64_t{512}, right.step};
+  const std::int64_t share = ceil_div(right.step, tiles);
+  for (std::int64_t panel = 0, count = 0; panel < panels; panel += count) {
+    count = panels - panel >= wide ? wide : 1;
+    for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+      const std::int64_t rest = sums.rows - row;
+      const std::int64_t rows = rest > 9 ? kTileRows : rest > kTileRows ? rest / 2 : rest;
+      for (std::int64_t lane = 0; lane < kPanelRows; lane += kWidth) {
+        (count > 1 ? kWide : kNarrow)[rows - 1](
+            sums, sums.data + row * sums.pitch + (panel * kPanelRows + lane) * sizeof(Sum<T>),
+            left.from(row, 0), right, right.data + panel * right.pitch + lane * sizeof(T),
+            shares ? Lookahead{right.ahead + tile * share * sums.depth, share} : own);
+      }
+      row += rows;
+    }
+  }
+}
+
+void multiply_tiles(const Sums& sums, const Matrix& left, const Panels& right) {
+  if (right.dtype == kFloat64) return multiply_tiles_of<double>(sums, left, right);
+  detail::dispatch_kernel_float(right.dtype, []<class T>() { return &multiply_tiles_of<T>; })(
+      sums, left, right);
+}
+
+/// The sum of the lanes of each of four vectors.
+HWY_INLINE void sum_lanes(float* out, Vector a, Vector b, Vector c, Vector e) {
+#if HWY_TARGET == HWY_SCALAR
+  for (const Vector v : {a, b, c, e}) *out++ = hn::GetLane(v);
+#else
+  const Lanes d;
+  const hn::Repartition<double, Lanes> pairs;
+  const auto fold = [&](Vector x, Vector y) HWY_ATTR {
+    return hn::BitCast(pairs, hn::InterleaveLower(d, x, y) + hn::InterleaveUpper(d, x, y));
+  };
+  const auto first = fold(a, b);
+  const auto second = fold(c, e);
+  const Vector all = hn::BitCast(d, hn::InterleaveLower(pairs, first, second)) +
+                     hn::BitCast(d, hn::InterleaveUpper(pairs, first, second));
+  const hn::Full128<float> four;
+#if HWY_TARGET == HWY_AVX2
+  hn::StoreU(hn::LowerHalf(four, all) + hn::UpperHalf(four, all), four, out);
+#else
+  hn::StoreU(all, four, out);
+#endif
+#endif
+}
+
+/// `kRows` rows from `row` on, by the columns `first`, `first + band`, .. that there are.
+template <class T, int kRows, int kColumns>
+HWY_NOINLINE void multiply_dot_tile(const Sums& sums, const Matrix& left, const Matrix& right,
+                                    std::int64_t row, std::int64_t first, std::int64_t band,
+                                    std::int64_t ahead) {
+  Vector totals[kRows][kColumns];
+  const float* a[kRows];
+  const T* b[kColumns];
+#pragma GCC unroll 8
+  for (int j = 0; j < kColumns; ++j) {
+    b[j] = reinterpret_cast<const T*>(right.row(std::min(first + j * band, sums.columns - 1)).data);
+#pragma GCC unroll 3
+    for (int i = 0; i < kRows; ++i) {
+      a[i] = reinterpret_cast<const float*>(left.row(row + i).data);
+      totals[i][j] = constant(0);
+    }
+  }
+  const auto bytes_at = [&](int j, std::int64_t k) {
+    return reinterpret_cast<const std::byte*>(b[j] + k);
+  };
+  const auto take = [&](std::int64_t k) HWY_ATTR {
+#pragma GCC unroll 8
+    for (int j = 0; j < kColumns; ++j) {
+      const Vector weights = load_sums<T>(bytes_at(j, k));
+#pragma GCC unroll 3
+      for (int i = 0; i < kRows; ++i) totals[i][j] = mul_add(read(a[i] + k), weights, totals[i][j]);
+    }
+  };
+  constexpr std::int64_t kPerLine = kCacheLine / sizeof(T);
+  const std::int64_t depth = sums.depth;
+  std::int64_t k = 0;
+  for (; k + kPerLine <= depth; k += kPerLine) {
+#pragma GCC unroll 8
+    for (int j = 0; j < kColumns; ++j) prefetch_for_reading(bytes_at(j, k), ahead);
+#pragma GCC unroll 1
+    for (std::int64_t at = k; at < k + kPerLine; at += kLanes) take(at);
+  }
+  for (; k + kLanes <= depth; k += kLanes) take(k);
+  float found[kRows][kColumns];
+#pragma GCC unroll 3
+  for (int n = 0; n < kRows * kColumns; n += 4) {
+    const Vector* const four = &totals[n / kColumns][n % kColumns];
+    sum_lanes(&found[n / kColumns][n % kColumns], four[0], four[1], four[2], four[3]);
+  }
+  for (; k < depth; ++k) {
+    for (int n = 0; n < kRows * kColumns; ++n) {
+      found[n / kColumns][n % kColumns] +=
+          a[n / kColumns][k] * static_cast<float>(b[n % kColumns][k]);
+    }
+  }
+  const Sums to = sums;
+#pragma GCC unroll 8
+  for (int j = 0; j < kColumns; ++j) {
+    if (first + j * band >= to.columns) break;
+#pragma GCC unroll 3
+    for (int i = 0; i < kRows; ++i) {
+      float& out = reinterpret_cast<float*>(to.data + (row + i) * to.pitch)[first + j * band];
+      out = to.adds ? out + found[i][j] : found[i][j];
+    }
+  }
+}
+
+// A core draws more from memory along several long runs than along one, so the columns are cut into
+// bands, and one of each is read at once.
+template <class T>
+void multiply_dots_of(const Sums& sums, const Matrix& left, const Matrix& right) {
+  // The hardware's prefetcher stops at each page of a mapped file.
+  const std::int64_t ahead = std::int64_t{384};
+  const std::int64_t band = ceil_div(sums.columns, sums.rows == 1 ? 8 : 4);
+  for (std::int64_t first = 0; first < band; ++first) {
+    for (std::int64_t row = 0, rows = 0; row < sums.rows; row += rows) {
+      const std::int64_t rest = sums.rows - row;
+      rows = rest == 4 ? 2 : std::min<std::int64_t>(rest, 3);
+      (rows == 1   ? multiply_dot_tile<T, 1, 8>
+       : rows == 2 ? multiply_dot_tile<T, 2, 4>
+                   : multiply_dot_tile<T, 3, 4>)(sums, left, right, row, first, band,
+                                                 row == 0 ? ahead : right.pitch);
+    }
+  }
+}
+
+void multiply_dots(const Sums& sums, const Matrix& left, const Matrix& right) {
+  detail::dispatch_kernel_float(right.first.dtype, []<class T>() { return &multiply_dots_of<T>; })(
+      sums, left, right);
+}
+
+/// Packs what it can of `panels` whole panels, and returns how much of their depth that is.
+template <std::int64_t kWidth>
+std::int64_t pack_whole_panels(std::byte* out, const Matrix right, std::int64_t panels,
+                               std::int64_t depth) {
+  constexpr std::int64_t kStep = kPanelRows * kWidth;
+  if (right.pitch == kWidth) {
+    for (std::int64_t k = 0; k < depth; ++k) {
+      const std::byte* const row = right.first.from(k).data;
+      for (std::int64_t panel = 0; panel < panels; ++panel) {
+        prefetch_for_later(row, panel * kStep + 8 * right.first.step);
+        copy_fixed<kStep>(out + (panel * depth + k) * kStep, row + panel * kStep);
       }
     }
+    return depth;
+  }
+#if HWY_TARGET != HWY_SCALAR
+  if (right.first.step == kWidth) {
+    constexpr std::int64_t kRows = kVectorBytes / kWidth;
+    constexpr std::int64_t kColumns = kBlockWidth / kWidth;
+    const std::int64_t whole = depth / kColumns * kColumns;
+    for (std::int64_t n = 0; n < panels * kPanelRows; n += kRows) {
+      std::byte* const to = out + n / kPanelRows * depth * kStep + n % kPanelRows * kWidth;
+      for (std::int64_t k = 0; k < whole; k += kColumns) {
+        // A quarter of the next rows for each quarter of a line.
+        for (std::int64_t i = k / kColumns % 4; i < kRows; i += 4) {
+          prefetch_for_later(right.from(n, k).first.data, (kRows + i) * right.pitch);
+        }
+        const auto put = [&](std::int64_t i, auto column) HWY_ATTR {
+          store(column, U8s(), to + (k + i) * kStep);
+        };
+        const Even<const std::byte> rows = {right.from(n, k).first.data, right.pitch};
+        transpose_block<kWidth>(rows, put);
+      }
+    }
+    return whole;
   }
 #endif
-  for (; k + kLanes <= length; k += kLanes) {
-    const Vector factor = hn::LoadU(d, x + k);
-#pragma GCC unroll 8
-    for (int i = 0; i < kCount; ++i) {
-      sums[i] = hn::MulAdd(elements<T>(first + i * apart * pitch, k), factor, sums[i]);
-    }
-  }
-#pragma GCC unroll 8
-  for (int i = 0; i < kCount; ++i) out[i * apart] = hn::GetLane(hn::SumOfLanes(d, sums[i]));
-  for (; k < length; ++k) {
-#pragma GCC unroll 1
-    for (int i = 0; i < kCount; ++i)
-      out[i * apart] += element<T>(first + i * apart * pitch, k) * x[k];
-  }
+  return 0;
 }
 
-template <class T, int kCount>
-HWY_INLINE void add_some(float* out, const std::byte* first, std::int64_t pitch, std::int64_t apart,
-                         const float* x, std::int64_t length) {
-  const Lanes d;
-  Vector factors[kCount];
-  for (int i = 0; i < kCount; ++i) factors[i] = hn::Set(d, x[i * apart]);
-  std::int64_t n = 0;
-  for (; n + kLanes <= length; n += kLanes) {
-    if (n * sizeof(T) % kCacheLine == 0) prefetch<kCount>(first + n * sizeof(T), apart * pitch);
-    Vector sum = hn::LoadU(d, out + n);
-#pragma GCC unroll 8
-    for (int i = 0; i < kCount; ++i) {
-      sum = hn::MulAdd(elements<T>(first + i * apart * pitch, n), factors[i], sum);
-    }
-    hn::StoreU(sum, d, out + n);
-  }
-  for (; n < length; ++n) {
-#pragma GCC unroll 1
-    for (int i = 0; i < kCount; ++i)
-      out[n] += element<T>(first + i * apart * pitch, n) * x[i * apart];
-  }
-}
-
-template <class T>
-void dot_rows_of(float* out, const Matrix& matrix, std::int64_t rows, const float* x,
-                 std::int64_t length) {
-  const std::int64_t band = rows / kBands;
-  for (std::int64_t i = 0; i < band; ++i) {
-    dot_some<T, kBands>(out + i, matrix.row(i).data, matrix.pitch, band, x, length);
-  }
-  for (std::int64_t i = band * kBands; i < rows; ++i) {
-    dot_some<T, 1>(out + i, matrix.row(i).data, 0, 0, x, length);
-  }
-}
-
-template <class T>
-void add_rows_of(float* out, const Matrix& matrix, std::int64_t rows, const float* x,
-                 std::int64_t length) {
-  const std::int64_t band = rows / kBands;
-  for (std::int64_t i = 0; i < band; ++i) {
-    add_some<T, kBands>(out, matrix.row(i).data, matrix.pitch, band, x + i, length);
-  }
-  for (std::int64_t i = band * kBands; i < rows; ++i) {
-    add_some<T, 1>(out, matrix.row(i).data, 0, 0, x + i, length);
-  }
-}
-
-void dot_rows(float* out, const Matrix& matrix, std::int64_t rows, const float* x,
-              std::int64_t length) {
-  detail::dispatch_kernel_float(matrix.first.dtype, []<class T>() { return &dot_rows_of<T>; })(
-      out, matrix, rows, x, length);
-}
-
-void add_rows(float* out, const Matrix& matrix, std::int64_t rows, const float* x,
-              std::int64_t length) {
-  detail::dispatch_kernel_float(matrix.first.dtype, []<class T>() { return &add_rows_of<T>; })(
-      out, matrix, rows, x, length);
-}
-
-template <class T>
-constexpr std::int64_t kLanesOf = hn::MaxLanes(hn::ScalableTag<T>());
-
-/// Two vectors' worth of a panel's rows, times one tile's columns.
-template <class T>
-HWY_INLINE void multiply_tile(T* out, const T* panel, std::int64_t depth,
-                              const T* const (&columns)[kTileColumns], std::int64_t stride) {
-  const hn::ScalableTag<T> d;
-  constexpr std::int64_t kHalf = kLanesOf<T>;
-  hn::Vec<decltype(d)> low[kTileColumns];
-  hn::Vec<decltype(d)> high[kTileColumns];
-#pragma GCC unroll 6
-  for (int j = 0; j < kTileColumns; ++j) low[j] = high[j] = hn::Zero(d);
-#pragma GCC unroll 2
-  for (std::int64_t k = 0; k < depth; ++k) {
-    const auto low_rows = hn::LoadU(d, panel + k * kPanelRows);
-    const auto high_rows = hn::LoadU(d, panel + k * kPanelRows + kHalf);
-#pragma GCC unroll 6
-    for (int j = 0; j < kTileColumns; ++j) {
-      const auto factor = hn::Set(d, columns[j][k * stride]);
-      low[j] = hn::MulAdd(low_rows, factor, low[j]);
-      high[j] = hn::MulAdd(high_rows, factor, high[j]);
-    }
-  }
-#pragma GCC unroll 6
-  for (int j = 0; j < kTileColumns; ++j) {
-    T* column = out + j * kPanelRows;
-    hn::StoreU(hn::Add(low[j], hn::LoadU(d, column)), d, column);
-    hn::StoreU(hn::Add(high[j], hn::LoadU(d, column + kHalf)), d, column + kHalf);
-  }
-}
-
-template <class T>
-void multiply_panel(T* out, const T* panel, std::int64_t depth, const BasicFactors<T>& factors,
-                    std::int64_t columns) {
-  for (std::int64_t first = 0; first < columns; first += kTileColumns) {
-    const T* tile[kTileColumns];
-    for (int j = 0; j < kTileColumns; ++j) {  // a tile that is cut short repeats its last column
-      tile[j] = factors.data + std::min(first + j, columns - 1) * factors.column_stride;
-    }
-#pragma GCC unroll 1
-    for (std::int64_t row = 0; row < kPanelRows; row += 2 * kLanesOf<T>) {
-      multiply_tile(out + first * kPanelRows + row, panel + row, depth, tile, factors.depth_stride);
-    }
-  }
+void pack_panels(std::byte* out, const Matrix& right, std::int64_t columns, std::int64_t depth) {
+  const std::int64_t width = element_size(right.first.dtype);
+  const std::int64_t step = kPanelRows * width;
+  const std::int64_t whole = columns / kPanelRows;
+  const std::int64_t done = width == 2   ? pack_whole_panels<2>(out, right, whole, depth)
+                            : width == 4 ? pack_whole_panels<4>(out, right, whole, depth)
+                            : width == 8 ? pack_whole_panels<8>(out, right, whole, depth)
+                                         : 0;
+  const auto copy = [&](std::int64_t panel, std::int64_t panels, std::int64_t lanes,
+                        std::int64_t k) {
+    const detail::LoopAxis<2> axes[] = {{panels, {depth * step, kPanelRows * right.pitch}},
+                                        {depth - k, {step, right.first.step}},
+                                        {lanes, {width, right.pitch}}};
+    copy_box({out + (panel * depth + k) * step, right.first.dtype},
+             {right.from(panel * kPanelRows, k).first.data, right.first.dtype}, axes, nullptr);
+  };
+  if (done < depth) copy(0, whole, kPanelRows, done);
+  if (columns % kPanelRows == 0) return;
+  std::memset(out + whole * depth * step, 0, depth * step);
+  copy(whole, 1, columns % kPanelRows, 0);
 }
 
 const ProductKernels* products() {
-  static constexpr ProductKernels kKernels = {dot_rows, add_rows, multiply_panel<float>,
-                                              multiply_panel<double>};
+  static constexpr ProductKernels kKernels = {multiply_tiles, multiply_dots, pack_panels};
   return &kKernels;
 }
 

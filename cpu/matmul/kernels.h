@@ -1,8 +1,9 @@
 #pragma once
 
-// The innermost loops of the matrix products, compiled once per instruction set. They need the
-// default floating-point environment.
+// The innermost loops of products of floats, compiled once per instruction set. They need the
+// default floating-point environment. Each sum has the same bits wherever in a call it lies.
 
+#include <cstddef>
 #include <cstdint>
 
 #include "core/src/backend/rows.h"
@@ -10,46 +11,50 @@
 
 namespace plait::cpu {
 
+using detail::kPanelRows;
 using detail::Matrix;
 using detail::Row;
 
-/// A product of many rows works on panels: this many rows, transposed, so that one vector holds
-/// the same column of several. The weights then need no transposing, whichever way they lie.
-using detail::kPanelRows;
-/// How many columns of a panel's result are summed at once: with two vectors for each, twelve of
-/// the sixteen registers.
-inline constexpr std::int64_t kTileColumns = 6;
+/// The rows of the left side that are multiplied at once: with two vectors of sums for each, twelve
+/// of the sixteen registers.
+inline constexpr std::int64_t kTileRows = 6;
 
-/// `data[column * column_stride + k * depth_stride]`
-template <class T>
-struct BasicFactors {
-  const T* data;
-  std::int64_t column_stride;
-  std::int64_t depth_stride;
+/// The result of multiplying [rows, depth] by the transpose of [columns, depth].
+struct Sums {
+  /// Of the compute type. Each row has room for whole panels.
+  std::byte* data;
+  std::int64_t pitch;
+  std::int64_t rows, columns, depth;
+  /// Whether the product is added to what is there.
+  bool adds;
 };
-using Factors = BasicFactors<float>;
+
+/// The right side, as panels: for each step of the depth, `kPanelRows` adjacent elements.
+struct Panels {
+  const std::byte* data;
+  ScalarType dtype;
+  /// Bytes from one step to the next, and from one panel to the next.
+  std::int64_t step, pitch;
+  /// If it is not in the cache: how far on lies what will be multiplied next. Otherwise 0.
+  std::int64_t ahead = 0;
+};
 
 struct ProductKernels {
-  /// `out[i] = matrix.row(i) · x`. The elements of a row are adjacent.
-  void (*dot_rows)(float* out, const Matrix& matrix, std::int64_t rows, const float* x,
-                   std::int64_t length);
-  /// `out += Σ x[i] * matrix.row(i)`. The elements of a row are adjacent.
-  void (*add_rows)(float* out, const Matrix& matrix, std::int64_t rows, const float* x,
-                   std::int64_t length);
-  /// Adds the product of `panel`, `depth` columns long, and `factors` to the panel `out`, which has
-  /// room for a whole number of tiles.
-  void (*multiply_panel)(float* out, const float* panel, std::int64_t depth, const Factors& factors,
-                         std::int64_t columns);
-  void (*multiply_wide_panel)(double* out, const double* panel, std::int64_t depth,
-                              const BasicFactors<double>& factors, std::int64_t columns);
+  /// `left` has any strides, and is float64 if `right` is. Else it is float32, and `right` may have
+  /// 16 bits.
+  void (*multiply_tiles)(const Sums& sums, const Matrix& left, const Panels& right);
+  /// For a few rows of float32 by floats that need no packing. Both have adjacent elements.
+  void (*multiply_dots)(const Sums& sums, const Matrix& left, const Matrix& right);
+  /// Makes panels of any dtype from [columns, depth], and fills the last up with zeros.
+  void (*pack_panels)(std::byte* panels, const Matrix& right, std::int64_t columns,
+                      std::int64_t depth);
 };
 const ProductKernels& product_kernels();
 
-/// Fills a panel of `length` columns from up to `kPanelRows` rows, and the other rows with zeros.
-void pack_panel(float* panel, const Row* rows, std::int64_t count, std::int64_t length);
-
-/// Writes the rows of a panel one after another, `pitch` floats apart. Both sides need room for a
-/// multiple of `kPanelRows` columns.
-void unpack_panel(float* rows, std::int64_t pitch, const float* panel, std::int64_t length);
+/// What `pack_panels` has made.
+inline Panels dense_panels(const void* data, ScalarType dtype, std::int64_t depth) {
+  const std::int64_t step = kPanelRows * element_size(dtype);
+  return {static_cast<const std::byte*>(data), dtype, step, step * depth};
+}
 
 }  // namespace plait::cpu

@@ -1,218 +1,171 @@
-// Attention a block of keys at a time, with a running softmax: the weights are relative to the
-// largest score so far, and what has been summed shrinks when a larger one comes.
+// Attention for many queries. They are the panels of both products, so that each has a lane of its
+// own, and neither keys nor values need packing.
 
-#include <algorithm>
-#include <limits>
+#include "cpu/nn/attention.h"
 
 #include "core/src/backend/backend.h"
-#include "core/src/nn/plan.h"
 #include "cpu/nn/kernels.h"
-#include "cpu/ops/floats.h"
 #include "cpu/ops/kernels.h"
 #include "cpu/runtime/workers.h"
 
 namespace plait::cpu {
 namespace {
 
-using detail::AttentionPlan;
-
 // A block's scores for a panel of queries, with its keys or values, fit the first-level cache.
-constexpr std::int64_t kBlockKeys = 16 * kTileColumns;
-// From one more on, a panel is faster even though most of it is padding.
-constexpr std::int64_t kFewQueries = 3;
-// Not minus infinity, which a hidden key's score could not be taken from.
-constexpr float kNoPeak = std::numeric_limits<float>::lowest();
+constexpr std::int64_t kBlockKeys = 16 * kTileRows;
+// So many panels share the conversion of a block.
+constexpr std::int64_t kMostPanels = 8;
+// From one more in a group on, a panel is faster even though much of it is padding.
+constexpr std::int64_t kFewQueries = 8;
 
-/// One head of one entry of the batch.
-struct Head {
-  Matrix out, query, key, value, bias;
-  Row mask;
-};
+/// Up to `kMostPanels` of one group's queries.
+class QueryPanels {
+ public:
+  static std::int64_t floats_for(const AttentionPlan& plan) {
+    return (kMostPanels * kPanelRows + kBlockKeys) * (plan.key_size + plan.value_size) +
+           kPanelRows * (2 * kBlockKeys + std::max({kBlockKeys, plan.key_size, plan.value_size}));
+  }
 
-/// How a thread's floats are laid out. Nothing depends on the number of keys, so that a cache can
-/// grow without more memory being needed.
-struct Layout {
-  explicit Layout(const AttentionPlan& plan)
-      : columns(round_up(plan.value_size, kTileColumns * kPanelRows)),
-        results(plan.key_size * kPanelRows),
-        scores(results + columns * kPanelRows),
-        block(scores + kBlockKeys * kPanelRows),
-        size(block + kBlockKeys * std::max(plan.key_size, columns)) {}
+  QueryPanels(const AttentionPlan& plan, const HeadGroup& group, std::int64_t first,
+              std::int64_t last, float* floats)
+      : plan_(plan),
+        group_(group),
+        first_(first),
+        last_(last),
+        queries_(floats),
+        results_(queries_ + kMostPanels * kPanelRows * plan.key_size),
+        scores_(results_ + kMostPanels * kPanelRows * plan.value_size),
+        bias_(scores_ + kPanelRows * kBlockKeys),
+        keys_(bias_ + kPanelRows * kBlockKeys),
+        values_(keys_ + kBlockKeys * plan.key_size),
+        staged_(values_ + kBlockKeys * plan.value_size) {}
 
-  std::int64_t columns;  // of the results, with padding
-  std::int64_t results;  // the queries come before them
-  std::int64_t scores;
-  std::int64_t block;  // keys or values that need converting
-  std::int64_t size;
-};
-
-/// Calls `visit(first, count)` for blocks that cover the keys in [begin, end) that are not masked.
-template <class Visit>
-void for_each_block(const Row& mask, std::int64_t begin, std::int64_t end, const Visit& visit) {
-  const auto shown = [&](std::int64_t key) { return *mask.from(key).data != std::byte{0}; };
-  for (std::int64_t first = std::max<std::int64_t>(begin, 0); first < end;) {
-    std::int64_t count = std::min(kBlockKeys, end - first);
-    for (std::int64_t i = 0; mask.data != nullptr && i < count; ++i) {
-      if (!shown(first + i)) count = i;
+  void run() {
+    const std::int64_t lanes = round_up(last_ - first_, kPanelRows);
+    for (std::int64_t lane = 0; lane < lanes; lane += kPanelRows) {
+      pack(queries_ + lane * plan_.key_size, plan_.query, lane, 0, plan_.key_size);
     }
-    if (count > 0) visit(first, count);
-    first += std::max<std::int64_t>(count, 1);
+    rows_.scale(queries_, queries_, lanes * plan_.key_size, plan_.scale);
+    std::fill_n(results_, lanes * plan_.value_size, 0.F);
+    std::fill_n(peaks_, lanes, kNoPeak);
+    std::fill_n(totals_, lanes, 0.F);
+    group_.for_each_block(
+        passed_by(0), seen_by(lanes), kBlockKeys, [&](std::int64_t first, std::int64_t count) {
+          const Matrix keys = as_floats(group_.keys().from(first, 0), count, plan_.key_size, keys_);
+          const Matrix values =
+              as_floats(group_.values().from(first, 0), count, plan_.value_size, values_);
+          for (std::int64_t lane = 0; lane < lanes; lane += kPanelRows) {
+            const std::int64_t begin = std::max(first, passed_by(lane));
+            const std::int64_t end = std::min(first + count, seen_by(lane + kPanelRows - 1));
+            if (begin >= end) continue;
+            attend(lane, begin, end - begin, keys.from(begin - first, 0),
+                   values.from(begin - first, 0));
+          }
+        });
+    for (std::int64_t lane = 0; lane < last_ - first_; ++lane) write_result(lane);
   }
-}
 
-Matrix copy_as_floats(const Matrix& matrix, std::int64_t rows, std::int64_t length, float* buffer) {
-  for (std::int64_t i = 0; i < rows; ++i) read_floats(buffer + i * length, matrix.row(i), length);
-  return {float_row(buffer), length * std::int64_t{sizeof(float)}};
-}
-
-void attend_one(const AttentionPlan& plan, const Head& head, std::int64_t index, float* floats) {
-  const RowKernels& rows = row_kernels();
-  const ProductKernels& products = product_kernels();
-  const Layout layout(plan);
-  float* query = floats;
-  float* result = floats + layout.results;
-  float* scores = floats + layout.scores;
-  rows.scale(query, floats_of(head.query.row(index), plan.key_size, query), plan.key_size,
-             plan.scale);
-  std::fill_n(result, plan.value_size, 0.F);
-  float peak = kNoPeak;
-  float total = 0;
-  for_each_block(
-      head.mask, plan.keys_passed_by(index), plan.keys_seen_by(index),
-      [&](std::int64_t first, std::int64_t count) {
-        const auto dense = [&](const Matrix& all, std::int64_t length) {
-          const Matrix block = all.from(first, 0);
-          return is_dense(all.first) ? block
-                                     : copy_as_floats(block, count, length, floats + layout.block);
-        };
-        products.dot_rows(scores, dense(head.key, plan.key_size), count, query, plan.key_size);
-        if (head.bias.first.data != nullptr) {
-          const float* bias =
-              floats_of(head.bias.row(index).from(first), count, floats + layout.block);
-          combine_floats(detail::ElementwiseOp::Add, scores, bias, count);
-        }
-        float shrink = peak;
-        peak = std::max(peak, float_reductions().largest(scores, count));
-        rows.exponentiate(&shrink, &shrink, 1, peak);
-        rows.exponentiate(scores, scores, count, peak);
-        total = total * shrink + float_reductions().sum(scores, count);
-        rows.scale(result, result, plan.value_size, shrink);
-        products.add_rows(result, dense(head.value, plan.value_size), count, scores,
-                          plan.value_size);
-      });
-  if (total != 0) rows.scale(result, result, plan.value_size, 1 / total);
-  write_floats(head.out.row(index), result, plan.value_size);
-}
-
-/// The rows of a block as the columns of a product.
-Factors factors_of(Matrix block, std::int64_t rows, std::int64_t length, float* buffer) {
-  if (block.first.dtype != kFloat32) block = copy_as_floats(block, rows, length, buffer);
-  constexpr std::int64_t kWidth = sizeof(float);
-  return {reinterpret_cast<const float*>(block.first.data), block.pitch / kWidth,
-          block.first.step / kWidth};
-}
-
-/// For the scores of the keys from `first` on and the queries from `index` on.
-void add_bias(const Matrix& bias, std::int64_t index, std::int64_t queries, std::int64_t first,
-              std::int64_t count, float* scores, float* buffer) {
-  Row rows[kPanelRows];
-  for (std::int64_t i = 0; i < queries; ++i) rows[i] = bias.row(index + i).from(first);
-  pack_panel(buffer, rows, queries, count);
-  combine_floats(detail::ElementwiseOp::Add, scores, buffer, count * kPanelRows);
-}
-
-/// The causal mask and its window, for the same.
-void hide_keys(const AttentionPlan& plan, std::int64_t index, std::int64_t first,
-               std::int64_t count, float* scores) {
-  constexpr float kHidden = -std::numeric_limits<float>::infinity();
-  for (std::int64_t key = first; plan.causal && key < first + count; ++key, scores += kPanelRows) {
-    const std::int64_t earliest = key - plan.keys_seen_by(index) + 1;  // of the queries that see it
-    std::fill(scores, scores + std::max<std::int64_t>(earliest, 0), kHidden);
-    std::fill(scores + std::min(earliest + plan.window, kPanelRows), scores + kPanelRows, kHidden);
+ private:
+  std::int64_t position_of(std::int64_t lane) const {
+    return std::min(first_ + lane, last_ - 1) / plan_.heads_per_group;
   }
-}
-
-void attend_panel(const AttentionPlan& plan, const Head& head, std::int64_t index, float* floats) {
-  const RowKernels& rows = row_kernels();
-  const ProductKernels& products = product_kernels();
-  const Layout layout(plan);
-  float* panel = floats;
-  float* results = floats + layout.results;
-  float* scores = floats + layout.scores;
-  float* buffer = floats + layout.block;
-
-  const std::int64_t queries = std::min(kPanelRows, plan.queries - index);
-  Row query_rows[kPanelRows];
-  for (std::int64_t i = 0; i < queries; ++i) query_rows[i] = head.query.row(index + i);
-  pack_panel(panel, query_rows, queries, plan.key_size);
-  rows.scale(panel, panel, plan.key_size * kPanelRows, plan.scale);
-  std::fill_n(results, layout.columns * kPanelRows, 0.F);
-  float peaks[kPanelRows];
-  float totals[kPanelRows] = {};
-  std::fill_n(peaks, kPanelRows, kNoPeak);
-
-  const std::int64_t seen = plan.keys_seen_by(index + queries - 1);
-  for_each_block(
-      head.mask, plan.keys_passed_by(index), seen, [&](std::int64_t first, std::int64_t count) {
-        std::fill_n(scores, round_up(count, kTileColumns) * kPanelRows, 0.F);
-        const Factors keys = factors_of(head.key.from(first, 0), count, plan.key_size, buffer);
-        products.multiply_panel(scores, panel, plan.key_size, keys, count);
-        if (head.bias.first.data != nullptr)
-          add_bias(head.bias, index, queries, first, count, scores, buffer);
-        hide_keys(plan, index, first, count, scores);
-        rows.weigh_panel(scores, count, peaks, totals, results, plan.value_size);
-        const Factors values =
-            factors_of(head.value.from(first, 0), count, plan.value_size, buffer);
-        const auto from = [&](std::int64_t key) {
-          return Factors{values.data + key * values.column_stride, values.depth_stride,
-                         values.column_stride};
-        };
-        // Every query sees the keys between these two.
-        const auto from_first = [&](std::int64_t key) {
-          return std::clamp<std::int64_t>(key - first, 0, count);
-        };
-        const std::int64_t begin = from_first(plan.keys_passed_by(index + queries - 1));
-        const std::int64_t end = std::max(begin, from_first(plan.keys_seen_by(index)));
-        products.multiply_panel(results, scores + begin * kPanelRows, end - begin, from(begin),
-                                plan.value_size);
-        for (const auto& [key, keys_left] :
-             {std::pair(std::int64_t{0}, begin), {end, count - end}}) {
-          rows.multiply_visible(results, scores + key * kPanelRows, keys_left, from(key),
-                                plan.value_size, first + key - plan.keys_seen_by(index),
-                                plan.window);
-        }
-      });
-
-  unpack_panel(buffer, layout.columns, results, plan.value_size);
-  for (std::int64_t i = 0; i < queries; ++i) {
-    float* result = buffer + i * layout.columns;
-    if (totals[i] != 0) rows.scale(result, result, plan.value_size, 1 / totals[i]);
-    write_floats(head.out.row(index + i), result, plan.value_size);
+  std::int64_t seen_by(std::int64_t lane) const { return plan_.keys_seen_by(position_of(lane)); }
+  std::int64_t passed_by(std::int64_t lane) const {
+    return plan_.keys_passed_by(position_of(lane));
   }
-}
 
-void run_attention(const AttentionPlan& plan, const Context& context) {
-  const bool few = plan.queries <= kFewQueries;
-  const std::int64_t per_head = few ? plan.queries : ceil_div(plan.queries, kPanelRows);
-  const std::int64_t pieces = plan.batch * plan.heads * per_head;
-  // Counting a short cache as a full block keeps the number of threads, and so the memory, the same
-  // at each step.
-  const double work = static_cast<double>(plan.batch * plan.heads * plan.queries) *
-                      std::max(plan.keys, kBlockKeys) * (plan.key_size + plan.value_size);
-  const Workers workers(context, work, pieces, Layout(plan).size);
-  workers.for_each(pieces, 1, [&](float* floats, std::int64_t begin, std::int64_t end) {
-    for (std::int64_t i = begin; i < end; ++i) {
-      const std::int64_t entry = i / per_head / plan.heads;
-      const std::int64_t own = i / per_head % plan.heads;
-      const std::int64_t group = own / plan.heads_per_group;
-      const Head head = {plan.out.at(entry, own),   plan.query.at(entry, own),
-                         plan.key.at(entry, group), plan.value.at(entry, group),
-                         plan.bias.at(entry, own),  plan.key_mask.row(entry)};
-      if (few) {
-        attend_one(plan, head, i % per_head, floats);
-      } else {
-        attend_panel(plan, head, i % per_head * kPanelRows, floats);
+  static Matrix as_floats(const Matrix& block, std::int64_t rows, std::int64_t length,
+                          float* buffer) {
+    if (is_floats(block.first)) return block;
+    copy_matrix(float_matrix(buffer, length), block, rows, length);
+    return float_matrix(buffer, length);
+  }
+
+  /// The panel from `lane` on, of `count` columns of the queries' rows of `heads`.
+  void pack(float* panel, const detail::Heads& heads, std::int64_t lane, std::int64_t column,
+            std::int64_t count) const {
+    const std::int64_t rows = std::min(kPanelRows, last_ - first_ - lane);
+    for (std::int64_t i = 0; i < rows; ++i) {
+      read_floats(staged_ + i * count, group_.row(heads, first_ + lane + i).from(column), count);
+    }
+    std::fill(staged_ + rows * count, staged_ + kPanelRows * count, 0.F);
+    products_.pack_panels(float_row(panel).data, float_matrix(staged_, count), kPanelRows, count);
+  }
+
+  static Sums panel_sums(float* panel, std::int64_t rows, std::int64_t depth, bool adds) {
+    return {float_row(panel).data, kPanelRows * sizeof(float), rows, kPanelRows, depth, adds};
+  }
+
+  /// The panel from `lane` on, and `count` keys from `first` on.
+  void attend(std::int64_t lane, std::int64_t first, std::int64_t count, const Matrix& keys,
+              const Matrix& values) {
+    products_.multiply_tiles(panel_sums(scores_, count, plan_.key_size, false), keys,
+                             dense_panels(queries_ + lane * plan_.key_size, kFloat32, 0));
+    if (plan_.bias.first.first.data != nullptr) {
+      pack(bias_, plan_.bias, lane, first, count);
+      combine_floats(detail::ElementwiseOp::Add, scores_, bias_, count * kPanelRows);
+    }
+    // Every query sees the keys between these two. Each of the others is seen by adjacent ones.
+    const std::int64_t begin = std::clamp(passed_by(lane + kPanelRows - 1) - first, {}, count);
+    const std::int64_t end = std::clamp(seen_by(lane) - first, begin, count);
+    const auto for_each_partly_seen = [&](const auto& visit) {
+      for (std::int64_t key = begin > 0 ? 0 : end; key < count; key = key + 1 == begin ? end : key + 1) {
+        const auto lane_of = [&](std::int64_t position) {
+          return std::clamp(position * plan_.heads_per_group - first_ - lane, {}, kPanelRows);
+        };
+        const std::int64_t earliest = first + key + 1 - plan_.keys_seen_by(0);
+        visit(key, scores_ + key * kPanelRows, lane_of(earliest), lane_of(earliest + plan_.window));
       }
+    };
+    for_each_partly_seen([](std::int64_t, float* scores, std::int64_t from, std::int64_t to) {
+      constexpr float kHidden = -std::numeric_limits<float>::infinity();
+      std::fill(scores, scores + from, kHidden);
+      std::fill(scores + to, scores + kPanelRows, kHidden);
+    });
+    float* const results = results_ + lane * plan_.value_size;
+    rows_.weigh_panel(scores_, count, peaks_ + lane, totals_ + lane, results, plan_.value_size);
+    products_.multiply_tiles(panel_sums(results, plan_.value_size, end - begin, true),
+                             values.from(begin, 0).transposed(),
+                             dense_panels(scores_ + begin * kPanelRows, kFloat32, 0));
+    for_each_partly_seen([&](std::int64_t key, float* weights, std::int64_t from, std::int64_t to) {
+      rows_.add_visible(results, weights, reinterpret_cast<const float*>(values.row(key).data),
+                        plan_.value_size, from, to);
+    });
+  }
+
+  void write_result(std::int64_t lane) const {
+    const float* const sums = results_ + (lane - lane % kPanelRows) * plan_.value_size + lane % kPanelRows;
+    const float factor = totals_[lane] != 0 ? 1 / totals_[lane] : 1;
+    const Row out = group_.row(plan_.out, first_ + lane);
+    float* const result = place_for(out, staged_);
+    for (std::int64_t i = 0; i < plan_.value_size; ++i) result[i] = sums[i * kPanelRows] * factor;
+    write_floats(out, result, plan_.value_size);
+  }
+
+  const RowKernels& rows_ = row_kernels();
+  const ProductKernels& products_ = product_kernels();
+  const AttentionPlan& plan_;
+  const HeadGroup& group_;
+  std::int64_t first_, last_;
+  float *queries_, *results_, *scores_, *bias_;  // panels
+  float *keys_, *values_, *staged_;              // rows
+  float peaks_[kMostPanels * kPanelRows];
+  float totals_[kMostPanels * kPanelRows];
+};
+
+void attend_by_panels(const AttentionPlan& plan, const Context& context) {
+  const std::int64_t groups = plan.batch * plan.heads / plan.heads_per_group;
+  const std::int64_t queries = plan.queries * plan.heads_per_group;
+  // Smaller parts if that is what it takes to keep many threads busy.
+  const std::int64_t part =
+      std::clamp<std::int64_t>(groups * queries / kPanelRows / 16, 1, kMostPanels) * kPanelRows;
+  const std::int64_t parts = ceil_div(queries, part);
+  const Workers workers(context, work_of(plan), groups * parts, QueryPanels::floats_for(plan));
+  workers.for_each(groups * parts, 1, [&](float* floats, std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      const std::int64_t first = (parts - 1 - i % parts) * part;  // those that see most come first
+      QueryPanels(plan, HeadGroup(plan, i / parts), first, std::min(first + part, queries), floats)
+          .run();
     }
   });
 }
@@ -222,5 +175,7 @@ void run_attention(const AttentionPlan& plan, const Context& context) {
 
 template <>
 void plait::detail::CpuBackend::run(const AttentionPlan& plan, const Launch& launch) {
-  cpu::run_attention(plan, launch.context);
+  const bool has_few = plan.queries == 1 || (plan.queries <= 3 &&
+                                             plan.queries * plan.heads_per_group <= cpu::kFewQueries);
+  (has_few ? cpu::attend_by_rows : cpu::attend_by_panels)(plan, launch.context);
 }

@@ -84,28 +84,24 @@ void weigh_panel(float* scores, std::int64_t keys, float* peak, float* total, fl
   }
 }
 
-void multiply_visible(float* out, const float* panel, std::int64_t depth, const Factors& factors,
-                      std::int64_t columns, std::int64_t hidden, std::int64_t window) {
-  for (std::int64_t row = 0; row < kPanelRows; row += kLanes) {
+void add_visible(float* results, const float* weights, const float* values, std::int64_t columns,
+                 std::int64_t first, std::int64_t last) {
+  for (std::int64_t row = first - first % kLanes; row < last; row += kLanes) {
     const Vector rows = hn::Iota(Lanes(), static_cast<float>(row));
-    for (std::int64_t k = 0; k < std::min(depth, row + kLanes - 1 - hidden); ++k) {
-      const auto visible = hn::And(constant(static_cast<float>(hidden + k)) < rows,
-                                   rows <= constant(static_cast<float>(hidden + k + window)));
-      const Vector weight = read(panel + k * kPanelRows + row);
-      const float* const values = factors.data + k * factors.depth_stride;
-      const std::int64_t stride = factors.column_stride;
-      for (std::int64_t column = 0; column < columns; ++column) {
-        float* const result = out + column * kPanelRows + row;
-        const Vector factor = hn::IfThenElseZero(visible, constant(values[column * stride]));
-        write(result, mul_add(weight, factor, read(result)));
-      }
+    const auto visible = hn::And(constant(static_cast<float>(first)) <= rows,
+                                 rows < constant(static_cast<float>(last)));
+    const Vector weight = read(weights + row);
+    for (std::int64_t column = 0; column < columns; ++column) {
+      float* const result = results + column * kPanelRows + row;
+      write(result,
+            mul_add(weight, hn::IfThenElseZero(visible, constant(values[column])), read(result)));
     }
   }
 }
 
 const RowKernels* rows() {
   static constexpr RowKernels kKernels = {scale,       exponentiate, moments,
-                                          standardize, weigh_panel,  multiply_visible};
+                                          standardize, weigh_panel,  add_visible};
   return &kKernels;
 }
 

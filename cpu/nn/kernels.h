@@ -30,11 +30,10 @@ struct RowKernels {
   /// to each row's new `peak`, and brings its `total` and its `results` so far in line with that.
   void (*weigh_panel)(float* scores, std::int64_t keys, float* peak, float* total, float* results,
                       std::int64_t columns);
-  /// As `multiply_panel`, but only the `window` rows after row `hidden + k` take anything from step
-  /// k, whatever its factors are. A weight of 0 would not hide infinity or NaN.
-  void (*multiply_visible)(float* out, const float* panel, std::int64_t depth,
-                           const Factors& factors, std::int64_t columns, std::int64_t hidden,
-                           std::int64_t window);
+  /// Adds one key's `values`, by its `weights`, to the results of the rows in [first, last) of a
+  /// panel. For the others, a weight of 0 would not hide infinity or NaN.
+  void (*add_visible)(float* results, const float* weights, const float* values,
+                      std::int64_t columns, std::int64_t first, std::int64_t last);
 };
 const RowKernels& row_kernels();
 

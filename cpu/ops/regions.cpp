@@ -60,4 +60,19 @@ void copy_box(Elements to, Elements from, std::span<const detail::LoopAxis<2>> a
   copy_on_this_thread(plan, std::span(tiles, tiles != nullptr ? kTileBytes : 0));
 }
 
+void copy_matrix(const detail::Matrix& to, const detail::Matrix& from, std::int64_t rows,
+                 std::int64_t columns) {
+  const std::int64_t width = element_size(to.first.dtype);
+  if (to.first.dtype == from.first.dtype && to.first.step == width && from.first.step == width &&
+      columns * width >= kCacheLine) {
+    for (std::int64_t i = 0; i < rows; ++i) {
+      std::memcpy(to.row(i).data, from.row(i).data, columns * width);
+    }
+    return;
+  }
+  const detail::LoopAxis<2> axes[] = {{rows, {to.pitch, from.pitch}},
+                                      {columns, {to.first.step, from.first.step}}};
+  copy_box({to.first.data, to.first.dtype}, {from.first.data, from.first.dtype}, axes, nullptr);
+}
+
 }  // namespace plait::cpu

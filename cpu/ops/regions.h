@@ -37,4 +37,7 @@ struct Elements {
 void copy_box(Elements to, Elements from, std::span<const detail::LoopAxis<2>> axes,
               std::byte* tiles);
 
+void copy_matrix(const detail::Matrix& to, const detail::Matrix& from, std::int64_t rows,
+                 std::int64_t columns);
+
 }  // namespace plait::cpu

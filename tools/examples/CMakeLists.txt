@@ -3,7 +3,7 @@ find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 
 # The models see only plait's public headers. They name no library, so that the tests can link them
 # to a simulated GPU too.
-add_library(plait_models STATIC decoder.cpp encoder.cpp model_folder.cpp)
+add_library(plait_models STATIC decoder.cpp encoder.cpp gguf_names.cpp model_folder.cpp)
 target_compile_features(plait_models PUBLIC cxx_std_20)
 target_include_directories(plait_models PUBLIC ${PROJECT_SOURCE_DIR}/core/include)
 target_link_libraries(plait_models PUBLIC nlohmann_json::nlohmann_json)
@@ -11,7 +11,7 @@ target_link_libraries(plait_models PUBLIC nlohmann_json::nlohmann_json)
 add_library(plait_command_line OBJECT command_line.cpp)
 target_link_libraries(plait_command_line PRIVATE plait_models CLI11::CLI11)
 # Optimising the parsers would take most of the build time, and gain nothing.
-set_source_files_properties(command_line.cpp model_folder.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(command_line.cpp gguf_names.cpp model_folder.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 foreach(program generate embed)
   add_executable(plait-${program} ${program}.cpp)

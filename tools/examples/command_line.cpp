@@ -54,7 +54,7 @@ int run_program(Program program, int argc, char** argv, void (*run)(const Reques
   std::string folder;
   std::string device = "cpu";
   app.set_version_flag("--version", std::string(plait::version()));
-  app.add_option("folder", folder, "Holds config.json and model.safetensors")->required();
+  app.add_option("folder", folder, generates ? "Holds config.json and model.safetensors; or a .gguf file" : "Holds config.json and model.safetensors")->required();
   add_ids(app, "--ids", request.ids, "The input, from the model's tokenizer");
   app.get_option("--ids")->required();
   app.add_option("--device", device, "cpu, cuda or cuda:N")->capture_default_str();
@@ -63,6 +63,12 @@ int run_program(Program program, int argc, char** argv, void (*run)(const Reques
         ->check(CLI::Range(0, 1 << 30))
         ->capture_default_str();
     add_ids(app, "--stop-ids", request.stop_ids, "End early, after printing one of these");
+    add_ids(app, "--score", request.scored_ids,
+            "Continue with these instead, and print the log-probability of each");
+    app.add_option_function<std::string>(
+        "--precision",
+        [&](const std::string& name) { request.precision = plait::parse_precision(name); },
+        "exact, or fast, which is the default for quantized weights");
   }
   try {
     app.parse(argc, argv);

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <plait/device.h>
+#include <plait/nn/weight.h>
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 namespace examples {
@@ -16,6 +18,8 @@ struct Request {
   plait::Device device = plait::Device::cpu();
   std::int64_t max_new_tokens = 32;
   std::vector<std::int64_t> stop_ids;
+  std::vector<std::int64_t> scored_ids;
+  std::optional<plait::Precision> precision;
 };
 
 /// Parses the arguments and calls `run`. Gives the exit status: 2 for a mistake in the arguments,

@@ -8,17 +8,30 @@ namespace {
 // A long prompt goes through in pieces, so that the buffers stay small.
 constexpr std::int64_t kMostTokensAtOnce = 256;
 
+nn::Weight packed(const nn::Weight& weight) {
+  return weight.format() == nn::WeightFormat::Dense && !getenv("PACK") ? weight : weight.packed();
+}
+
 }  // namespace
 
-Decoder::Decoder(const ModelFolder& folder, std::int64_t capacity) {
+Decoder::Decoder(const ModelFolder& folder, std::int64_t capacity,
+                 std::optional<plait::Precision> precision)
+    : precision_(precision.value_or(folder.is_quantized() ? plait::Precision::Fast
+                                                          : plait::Precision::Exact)) {
   const bool gpt2 = folder.choice("model_type", {"gpt2", "llama", "mistral", "qwen2"}) == "gpt2";
   gpt2 ? load_gpt2(folder, capacity) : load_llama(folder, capacity);
   const bool tied = folder.flag("tie_word_embeddings", gpt2);
-  head_ = tied ? token_table_ : folder.weight("lm_head.weight", token_table_.sizes());
+  head_ = packed(tied ? token_table_ : folder.matrix("lm_head.weight", token_table_.sizes()));
+  if (tied) token_table_ = head_;
 
+  const plait::ScalarType cached = precision_ == plait::Precision::Fast ? plait::kFloat16 : plait::kFloat32;
   for (Block& block : blocks_) {
-    block.keys = folder.buffer({groups_, capacity, head_size_});
-    block.values = folder.buffer({groups_, capacity, head_size_});
+    block.keys = folder.buffer({groups_, capacity, head_size_}, cached);
+    block.values = folder.buffer({groups_, capacity, head_size_}, cached);
+    for (Linear& layer : block.projections) layer.weight = packed(layer.weight);
+    for (Linear* layer : {&block.merge, &block.gate, &block.up, &block.down}) {
+      if (layer->weight.defined()) layer->weight = packed(layer->weight);
+    }
   }
   const std::int64_t rows = std::min(capacity, kMostTokensAtOnce);
   positions_ = folder.positions(capacity);
@@ -27,7 +40,6 @@ Decoder::Decoder(const ModelFolder& folder, std::int64_t capacity) {
   projected_ = folder.buffer({rows, (heads_ + 2 * groups_) * head_size_});
   attended_ = folder.buffer({rows, heads_ * head_size_});
   hidden_ = folder.buffer({rows, blocks_.front().up.weight.size(0)});
-  gated_ = plait::empty_like(hidden_);
   logits_ = folder.buffer({token_table_.size(0)});
 }
 
@@ -35,8 +47,8 @@ void Decoder::load_gpt2(const ModelFolder& folder, std::int64_t capacity) {
   folder.require("scale_attn_weights", "true");
   folder.require("scale_attn_by_inverse_layer_idx", "false");
   folder.require("add_cross_attention", "false");
-  gelu_.approximate =
-      folder.choice("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu"}) != "gelu";
+  activation_ =
+      gelu_named(folder.choice("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu"}));
   check_context(folder, "n_positions", capacity);
   const std::int64_t width = folder.size("n_embd");
   const std::int64_t inner = folder.size("n_inner", 4 * width);
@@ -46,10 +58,10 @@ void Decoder::load_gpt2(const ModelFolder& folder, std::int64_t capacity) {
 
   // GPT-2 stores [inputs, outputs]. The transposed view copies nothing.
   const auto linear = [&](const std::string& name, std::int64_t inputs, std::int64_t outputs) {
-    return Linear{folder.weight(name + ".weight", {inputs, outputs}).transpose(0, 1),
+    return Linear{nn::Weight(folder.weight(name + ".weight", {inputs, outputs}).transpose(0, 1)),
                   folder.weight(name + ".bias", {outputs})};
   };
-  token_table_ = folder.weight("wte.weight", {folder.size("vocab_size"), width});
+  token_table_ = folder.matrix("wte.weight", {folder.size("vocab_size"), width});
   position_table_ = folder.weight("wpe.weight", {folder.size("n_positions"), width});
   for (std::int64_t i = 0; i < folder.size("n_layer"); ++i) {
     const std::string at = "h." + std::to_string(i) + ".";
@@ -72,6 +84,7 @@ void Decoder::load_llama(const ModelFolder& folder, std::int64_t capacity) {
   folder.require("partial_rotary_factor", "1");
   folder.require("rope_parameters/partial_rotary_factor", "1");
   folder.require("rope_interleaved", "false");
+  rope_.interleaved = folder.has_interleaved_heads();
   rope_.theta = folder.number("rope_parameters/rope_theta", folder.number("rope_theta", 10000));
   check_context(folder, "max_position_embeddings", capacity);
   // Until the text is longer than the window, nothing slides.
@@ -82,6 +95,7 @@ void Decoder::load_llama(const ModelFolder& folder, std::int64_t capacity) {
   heads_ = folder.size("num_attention_heads");
   groups_ = folder.size("num_key_value_heads", heads_);
   head_size_ = folder.size("head_dim", width / heads_);
+  folder.require("rotary_dim", std::to_string(head_size_));
   const bool merge_bias = folder.flag("attention_bias", false);
   const bool projection_bias =
       merge_bias || folder.choice("model_type", {"llama", "mistral", "qwen2"}) == "qwen2";
@@ -93,7 +107,7 @@ void Decoder::load_llama(const ModelFolder& folder, std::int64_t capacity) {
   const auto projection = [&](const std::string& name, std::int64_t heads) {
     return Linear::load(folder, name, width, heads * head_size_, projection_bias);
   };
-  token_table_ = folder.weight("embed_tokens.weight", {folder.size("vocab_size"), width});
+  token_table_ = folder.matrix("embed_tokens.weight", {folder.size("vocab_size"), width});
   for (std::int64_t i = 0; i < folder.size("num_hidden_layers"); ++i) {
     const std::string at = "layers." + std::to_string(i) + ".";
     Block& block = blocks_.emplace_back(Block{});
@@ -126,7 +140,7 @@ Tensor Decoder::feed(const Tensor& ids) {
   }
   const Tensor last = x.select(0, -1);
   final_norm_(last, last);
-  nn::linear(logits_, last, head_);
+  nn::linear(logits_, last, head_, {.precision = precision_});
   return logits_;
 }
 
@@ -139,7 +153,7 @@ void Decoder::attend(const Block& block, const Tensor& x) const {
   block.attention_norm(branch, x);
   std::int64_t column = 0;
   for (const Linear& projection : block.projections) {
-    projection(projected.narrow(1, column, projection.weight.size(0)), branch);
+    projection(projected.narrow(1, column, projection.weight.size(0)), branch, {.precision = precision_});
     column += projection.weight.size(0);
   }
   const Tensor all_heads = split_heads(projected, head_size_);
@@ -152,8 +166,7 @@ void Decoder::attend(const Block& block, const Tensor& x) const {
   nn::attention(split_heads(attended, head_size_), all_heads.narrow(0, 0, heads_),
                 block.keys.narrow(1, 0, length_ + count),
                 block.values.narrow(1, 0, length_ + count), {.causal = true});
-  block.merge(branch, attended);
-  nn::add(x, x, branch);
+  block.merge(x, attended, {.residual = x, .precision = precision_});
 }
 
 void Decoder::feed_forward(const Block& block, const Tensor& x) const {
@@ -161,17 +174,13 @@ void Decoder::feed_forward(const Block& block, const Tensor& x) const {
   const Tensor hidden = hidden_.narrow(0, 0, x.size(0));
 
   block.mlp_norm(branch, x);
-  block.up(hidden, branch);
   if (block.gate.weight.defined()) {
-    const Tensor gated = gated_.narrow(0, 0, x.size(0));
-    block.gate(gated, branch);
-    nn::silu(gated, gated);
-    nn::mul(hidden, hidden, gated);
+    block.gate(hidden, branch, {.activation = activation_, .precision = precision_});
+    block.up(hidden, branch, {.multiplier = hidden, .precision = precision_});
   } else {
-    nn::gelu(hidden, hidden, gelu_);
+    block.up(hidden, branch, {.activation = activation_, .precision = precision_});
   }
-  block.down(branch, hidden);
-  nn::add(x, x, branch);
+  block.down(x, hidden, {.residual = x, .precision = precision_});
 }
 
 }  // namespace examples

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "layers.h"
@@ -11,8 +12,10 @@ namespace examples {
 /// the start, so a step only computes.
 class Decoder {
  public:
-  /// `capacity` is how many tokens it will be fed in all.
-  Decoder(const ModelFolder& folder, std::int64_t capacity);
+  /// `capacity` is how many tokens it will be fed in all. `Fast` also keeps the cache in float16,
+  /// and is the default for quantized weights.
+  Decoder(const ModelFolder& folder, std::int64_t capacity,
+          std::optional<plait::Precision> precision = {});
 
   /// Appends `ids`, of rank 1, to the text so far. Gives the logits of the token to follow.
   Tensor feed(const Tensor& ids);
@@ -33,15 +36,16 @@ class Decoder {
 
   std::int64_t heads_ = 0, groups_ = 0, head_size_ = 0;
   nn::RopeOptions rope_;
-  nn::GeluOptions gelu_;
-  Tensor token_table_;
+  nn::Activation activation_ = nn::Activation::Silu;
+  plait::Precision precision_;
+  nn::Weight token_table_;
   Tensor position_table_;  // GPT-2's; Llama rotates its queries and keys instead
   std::vector<Block> blocks_;
   Norm final_norm_;
-  Tensor head_;
+  nn::Weight head_;
 
   std::int64_t length_ = 0;
-  Tensor positions_, stream_, branch_, projected_, attended_, gated_, hidden_, logits_;
+  Tensor positions_, stream_, branch_, projected_, attended_, hidden_, logits_;
 };
 
 }  // namespace examples

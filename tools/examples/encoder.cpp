@@ -6,8 +6,8 @@ Tensor embed(const ModelFolder& folder, const Tensor& ids) {
   folder.choice("model_type", {"bert"});
   folder.choice("position_embedding_type", {"absolute"});
   folder.require("is_decoder", "false");
-  const nn::GeluOptions gelu = {
-      folder.choice("hidden_act", {"gelu", "gelu_new", "gelu_pytorch_tanh"}) != "gelu"};
+  const nn::Activation gelu =
+      gelu_named(folder.choice("hidden_act", {"gelu", "gelu_new", "gelu_pytorch_tanh"}));
   const std::int64_t count = ids.size(0);
   check_context(folder, "max_position_embeddings", count);
   const std::int64_t width = folder.size("hidden_size");
@@ -29,28 +29,25 @@ Tensor embed(const ModelFolder& folder, const Tensor& ids) {
   const Tensor key = plait::empty_like(x);
   const Tensor value = plait::empty_like(x);
   const Tensor attended = plait::empty_like(x);
-  const Tensor branch = plait::empty_like(x);
   const Tensor hidden = folder.buffer({count, inner});
   for (std::int64_t i = 0; i < folder.size("num_hidden_layers"); ++i) {
     const std::string at = "encoder.layer." + std::to_string(i) + ".";
-    const auto linear = [&](const std::string& name, const Tensor& out, const Tensor& in) {
-      Linear::load(folder, at + name, in.size(1), out.size(1))(out, in);
+    const auto linear = [&](const std::string& name, const Tensor& out, const Tensor& in,
+                            const nn::LinearOptions& options = {}) {
+      Linear::load(folder, at + name, in.size(1), out.size(1))(out, in, options);
     };
-    const auto add_and_normalize = [&](const std::string& name) {
-      nn::add(x, x, branch);
-      Norm::load(folder, at + name, width, eps)(x, x);
+    const auto add_and_normalize = [&](const std::string& name, const Tensor& in) {
+      linear(name + ".dense", x, in, {.residual = x});
+      Norm::load(folder, at + name + ".LayerNorm", width, eps)(x, x);
     };
     linear("attention.self.query", query, x);
     linear("attention.self.key", key, x);
     linear("attention.self.value", value, x);
     nn::attention(split_heads(attended, head_size), split_heads(query, head_size),
                   split_heads(key, head_size), split_heads(value, head_size));
-    linear("attention.output.dense", branch, attended);
-    add_and_normalize("attention.output.LayerNorm");
-    linear("intermediate.dense", hidden, x);
-    nn::gelu(hidden, hidden, gelu);
-    linear("output.dense", branch, hidden);
-    add_and_normalize("output.LayerNorm");
+    add_and_normalize("attention.output", attended);
+    linear("intermediate.dense", hidden, x, {.activation = gelu});
+    add_and_normalize("output", hidden);
   }
 
   Tensor pooled = folder.buffer({width});

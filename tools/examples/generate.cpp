@@ -1,5 +1,7 @@
 // plait-generate: prints each new token's id as soon as it is known.
 
+#include <plait/ops.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -17,11 +19,23 @@ double per_second(std::int64_t tokens, Clock::duration time) {
   return static_cast<double>(tokens) / std::chrono::duration<double>(time).count();
 }
 
+void score(const Request& request, const ModelFolder& folder, const Tensor& prompt) {
+  const Tensor ids = plait::from_values(request.scored_ids, {.device = request.device});
+  Decoder decoder(folder, prompt.size(0) + ids.size(0) - 1, request.precision);
+  for (std::int64_t i = 0; i < ids.size(0); ++i) {
+    const Tensor logits = decoder.feed(i == 0 ? prompt : ids.narrow(0, i - 1, 1));
+    const Tensor chosen = gather(log_softmax(logits, 0), 0, ids.narrow(0, i, 1));
+    std::cout << (i > 0 ? "," : "") << chosen.item<float>();
+  }
+  std::cout << '\n';
+}
+
 void generate(const Request& request) {
   const ModelFolder folder(request.folder, request.device);
   const Tensor prompt = plait::from_values(request.ids, {.device = request.device});
+  if (!request.scored_ids.empty()) return score(request, folder, prompt);
   // The last new token is never fed back.
-  Decoder decoder(folder, prompt.size(0) + std::max<std::int64_t>(request.max_new_tokens - 1, 0));
+  Decoder decoder(folder, prompt.size(0) + std::max<std::int64_t>(request.max_new_tokens - 1, 0), request.precision);
   const Tensor next = folder.buffer({1}, plait::kInt64);
 
   const Clock::time_point started = Clock::now();

@@ -2,7 +2,7 @@
 
 // The parts that the decoder and the encoder are both made of.
 
-#include <plait/nn/ops.h>
+#include <plait/nn/weight.h>
 
 #include <stdexcept>
 #include <string>
@@ -15,16 +15,19 @@ namespace nn = plait::nn;
 using plait::Tensor;
 
 struct Linear {
-  Tensor weight = {};  // [outputs, inputs]
+  nn::Weight weight = {};  // [outputs, inputs]
   Tensor bias = {};
 
   static Linear load(const ModelFolder& folder, const std::string& name, std::int64_t inputs,
                      std::int64_t outputs, bool biased = true) {
-    return {folder.weight(name + ".weight", {outputs, inputs}),
+    return {folder.matrix(name + ".weight", {outputs, inputs}),
             biased ? folder.weight(name + ".bias", {outputs}) : Tensor()};
   }
 
-  void operator()(const Tensor& out, const Tensor& x) const { nn::linear(out, x, weight, bias); }
+  void operator()(const Tensor& out, const Tensor& x, nn::LinearOptions options = {}) const {
+    options.bias = bias;
+    nn::linear(out, x, weight, options);
+  }
 };
 
 /// Layer normalisation; or RMS normalisation, if there is no bias.
@@ -45,6 +48,10 @@ struct Norm {
     nn::rms_norm(out, x, weight, eps);
   }
 };
+
+inline nn::Activation gelu_named(const std::string& name) {
+  return name == "gelu" ? nn::Activation::Gelu : nn::Activation::GeluTanh;
+}
 
 /// Sees [tokens, heads * size] as [heads, tokens, size].
 inline Tensor split_heads(const Tensor& x, std::int64_t head_size) {

@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "gguf_names.h"
+
 namespace examples {
 namespace {
 
@@ -55,8 +57,13 @@ fs::path weights_in(const fs::path& folder) {
 
 }  // namespace
 
-ModelFolder::ModelFolder(const fs::path& path, plait::Device device)
-    : config_(read_config(path)), weights_(weights_in(path)), device_(device) {
+ModelFolder::ModelFolder(const fs::path& path, plait::Device device) : device_(device) {
+  if (path.extension() == ".gguf") {
+    config_ = std::make_shared<const json>(config_of(gguf_.emplace(path)));
+    return;
+  }
+  config_ = read_config(path);
+  safetensors_.emplace(weights_in(path));
   require("quantization_config", "null");
 }
 
@@ -68,7 +75,7 @@ const json& ModelFolder::setting(const std::string& key) const {
 
 void ModelFolder::refuse(const std::string& key, const std::string& reason) const {
   const json& value = setting(key);
-  throw std::runtime_error("config.json: " + key + " is " +
+  throw std::runtime_error((gguf_ ? "the metadata: " : "config.json: ") + key + " is " +
                            (value.is_null() ? "missing" : shown(value)) + ", but " + reason);
 }
 
@@ -108,28 +115,50 @@ void ModelFolder::require(const std::string& key, const std::string& implemented
   }
 }
 
-const plait::io::SafetensorsEntry* ModelFolder::find(const std::string& name) const {
-  for (const char* prefix : {"", "transformer.", "model.", "bert."}) {
-    if (const auto* entry = weights_.find(prefix + name)) return entry;
-  }
-  return nullptr;
+bool ModelFolder::is_quantized() const {
+  return gguf_ && std::ranges::any_of(gguf_->entries(),
+                                      [](const auto& entry) { return !entry.scalar_type(); });
 }
 
-plait::Tensor ModelFolder::weight(const std::string& name, const plait::Dims& sizes) const {
-  const plait::io::SafetensorsEntry* entry = find(name);
-  if (entry == nullptr) {
-    throw std::runtime_error("the weight " + name +
+std::optional<ModelFolder::Entry> ModelFolder::find(const std::string& name) const {
+  if (gguf_) {
+    const auto* entry = gguf_->find(gguf_name_of(name));
+    if (entry == nullptr) return {};
+    return Entry{entry->name, entry->type, entry->sizes};
+  }
+  for (const char* prefix : {"", "transformer.", "model.", "bert."}) {
+    if (const auto* entry = safetensors_->find(prefix + name)) {
+      return Entry{entry->name, entry->dtype, entry->sizes};
+    }
+  }
+  return {};
+}
+
+ModelFolder::Entry ModelFolder::checked(const std::string& name, const plait::Dims& sizes) const {
+  const std::optional<Entry> entry = find(name);
+  if (!entry) {
+    throw std::runtime_error("the weight " + (gguf_ ? gguf_name_of(name) : name) +
                              " is missing; `plait inspect` lists those that there are");
   }
   if (entry->sizes != sizes) {
     throw std::runtime_error("the weight " + name + " has the sizes " + to_string(entry->sizes) +
-                             ", but config.json implies " + to_string(sizes));
+                             ", but the settings imply " + to_string(sizes));
   }
-  if (entry->dtype != "F32" && entry->dtype != "F16" && entry->dtype != "BF16") {
-    throw std::runtime_error("the weight " + name + " is " + shown(entry->dtype) +
+  return *entry;
+}
+
+plait::Tensor ModelFolder::weight(const std::string& name, const plait::Dims& sizes) const {
+  const Entry entry = checked(name, sizes);
+  if (entry.type != "F32" && entry.type != "F16" && entry.type != "BF16") {
+    throw std::runtime_error("the weight " + name + " is " + shown(entry.type) +
                              ", but must be F32, F16 or BF16; see `plait convert`");
   }
-  return weights_.tensor(entry->name).to(device_);
+  return (gguf_ ? gguf_->tensor(entry.name) : safetensors_->tensor(entry.name)).to(device_);
+}
+
+plait::nn::Weight ModelFolder::matrix(const std::string& name, const plait::Dims& sizes) const {
+  if (gguf_) return gguf_->weight(checked(name, sizes).name).to(device_);
+  return plait::nn::Weight(weight(name, sizes));
 }
 
 }  // namespace examples

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <plait/io/gguf.h>
 #include <plait/io/safetensors.h>
 #include <plait/plait.h>
 
@@ -13,8 +14,8 @@
 
 namespace examples {
 
-/// A model as Hugging Face stores it: config.json, and safetensors in one file or in shards.
-/// Whatever is missing or not understood throws `std::runtime_error`, with its name.
+/// A model as Hugging Face stores it: config.json, and safetensors in one file or in shards. Or
+/// a GGUF file, seen as one of those. Whatever is missing or not understood throws `std::runtime_error`, with its name.
 class ModelFolder {
  public:
   ModelFolder(const std::filesystem::path& path, plait::Device device);
@@ -32,7 +33,12 @@ class ModelFolder {
 
   /// On the CPU, a view of the mapped file. The name may have the prefix of a model with a head.
   plait::Tensor weight(const std::string& name, const plait::Dims& sizes) const;
-  bool has_weight(const std::string& name) const { return find(name) != nullptr; }
+  /// The same for one that may be quantized.
+  plait::nn::Weight matrix(const std::string& name, const plait::Dims& sizes) const;
+  bool has_weight(const std::string& name) const { return find(name).has_value(); }
+  bool is_quantized() const;
+  /// Whether the halves of each head of the queries and keys take turns, row by row.
+  bool has_interleaved_heads() const { return gguf_ && choice("model_type", {"llama", "qwen2"}) == "llama"; }
 
   /// Uninitialised, on the model's device.
   plait::Tensor buffer(const plait::Dims& sizes, plait::ScalarType dtype = plait::kFloat32) const {
@@ -46,10 +52,16 @@ class ModelFolder {
  private:
   const nlohmann::json& setting(const std::string& key) const;
   [[noreturn]] void refuse(const std::string& key, const std::string& reason) const;
-  const plait::io::SafetensorsEntry* find(const std::string& name) const;
+  struct Entry {
+    std::string name, type;
+    plait::Dims sizes;
+  };
+  std::optional<Entry> find(const std::string& name) const;
+  Entry checked(const std::string& name, const plait::Dims& sizes) const;
 
   std::shared_ptr<const nlohmann::json> config_;
-  plait::io::SafetensorsFile weights_;
+  std::optional<plait::io::SafetensorsFile> safetensors_;
+  std::optional<plait::io::GgufFile> gguf_;
   plait::Device device_;
 };
 

@@ -1,0 +1,134 @@
+// From the plans of products to the driver's.
+
+#include "core/src/backend/backend.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/src/matmul/plan.h"
+#include "core/src/ops/math/complex.h"
+#include "cpu/matmul/driver.h"
+
+namespace plait::cpu {
+namespace {
+
+using detail::LinearPlan;
+using detail::MatmulPlan;
+
+// Up to this many multiply-adds, finding the blocks would cost more than the product.
+constexpr std::int64_t kTiny = 256;
+
+/// The rows that are evenly spaced make one product of the batch.
+class LinearProduct : public Product {
+ public:
+  explicit LinearProduct(const LinearPlan& plan) : plan_(plan) {
+    rows = plan.rows.inner().size;
+    batch = plan.rows.numel / rows;
+    columns = plan.outputs;
+    depth = plan.inputs;
+    activation = plan.activation;
+  }
+
+  Operands at(std::int64_t entry) const override {
+    const auto& loop = plan_.rows;
+    const auto matrix = [&](int i) {
+      return Matrix{loop.row(i, entry * rows), loop.inner().strides[i] * loop.widths[i]};
+    };
+    return {matrix(0), matrix(1), plan_.weight, {plan_.bias, 0}, matrix(2), matrix(3)};
+  }
+
+ private:
+  const LinearPlan& plan_;
+};
+
+class BatchedProduct : public Product {
+ public:
+  explicit BatchedProduct(const MatmulPlan& plan) : plan_(plan) {
+    type = plan.type;
+    batch = plan.batch.numel;
+    rows = plan.rows;
+    columns = plan.columns;
+    depth = plan.depth;
+  }
+
+  Operands at(std::int64_t entry) const override {
+    return {plan_.matrix(0, entry), plan_.matrix(1, entry), {plan_.matrix(2, entry).transposed()}};
+  }
+
+ private:
+  const MatmulPlan& plan_;
+};
+
+/// The same with its sides exchanged. The right one is dense, and not packed.
+class TransposedProduct : public Product {
+ public:
+  explicit TransposedProduct(const Product& original) : Product(original), original_(original) {
+    std::swap(rows, columns);
+  }
+
+  Operands at(std::int64_t entry) const override {
+    const Operands given = original_.at(entry);
+    return {given.out.transposed(),
+            given.right.data,
+            {given.left},
+            given.bias.transposed(),
+            given.multiplier.transposed(),
+            given.residual.transposed()};
+  }
+
+ private:
+  const Product& original_;
+};
+
+void multiply_exactly(const Product& product, const Context& context) {
+  const detail::WeightView right = product.at(0).right;
+  // So that the longer side fills the panels.
+  if (product.columns < kPanelRows && product.rows > product.columns && !right.is_packed &&
+      right.format == nn::WeightFormat::Dense) {
+    return multiply_by_tiles(TransposedProduct(product), context);
+  }
+  multiply_by_tiles(product, context);
+}
+
+template <class T>
+void multiply_tiny(const MatmulPlan& plan, std::int64_t entry) {
+  const Matrix out = plan.matrix(0, entry);
+  const Matrix a = plan.matrix(1, entry);
+  const Matrix b = plan.matrix(2, entry);
+  const auto at = [](const Matrix& x, std::int64_t row, std::int64_t column) -> T& {
+    return *reinterpret_cast<T*>(x.from(row, column).first.data);
+  };
+  for (std::int64_t row = 0; row < plan.rows; ++row) {
+    for (std::int64_t column = 0; column < plan.columns; ++column) {
+      T sum = 0;
+      for (std::int64_t k = 0; k < plan.depth; ++k) {
+        sum = detail::math::plus(sum, detail::math::times(at(a, row, k), at(b, k, column)));
+      }
+      at(out, row, column) = sum;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace plait::cpu
+
+template <>
+void plait::detail::CpuBackend::run(const LinearPlan& plan, const Launch& launch) {
+  const cpu::LinearProduct product(plan);
+  if (plan.precision == Precision::Fast && try_multiply_rounded(product, launch.context)) return;
+  multiply_exactly(product, launch.context);
+}
+
+template <>
+void plait::detail::CpuBackend::run(const MatmulPlan& plan, const Launch& launch) {
+  const double each = static_cast<double>(plan.rows * plan.columns) * plan.depth;
+  const auto is_typed = [&](ScalarType dtype) { return dtype == plan.type; };
+  if (each > cpu::kTiny || !std::ranges::all_of(plan.batch.dtypes, is_typed)) {
+    return multiply_exactly(cpu::BatchedProduct(plan), launch.context);
+  }
+  const auto multiply = dispatch_product(plan.type, []<class T>() { return cpu::multiply_tiny<T>; });
+  cpu::for_each_row(launch.context, plan.batch.numel, static_cast<std::int64_t>(each), 0,
+                    [&](float*, std::int64_t begin, std::int64_t end) {
+                      for (std::int64_t i = begin; i < end; ++i) multiply(plan, i);
+                    });
+}

@@ -1,0 +1,197 @@
+#include "cpu/matmul/driver.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "cpu/ops/floats.h"
+#include "cpu/ops/kernels.h"
+#include "cpu/ops/regions.h"
+
+namespace plait::cpu {
+namespace {
+
+using detail::ElementwiseOp;
+
+// Enough that loading the right side is a small part of the work.
+constexpr std::int64_t kMostRows = 512;
+// A task takes milliseconds at most, so that a call can be cancelled.
+constexpr std::int64_t kMostWork = 1 << 29;
+// Past this depth, float32 sums go on in float64, so that their error stops growing.
+constexpr std::int64_t kLongestSum = 1 << 14;
+
+ElementwiseOp operation_of(nn::Activation activation) {
+  switch (activation) {
+    case nn::Activation::None:
+    case nn::Activation::Relu:
+      break;
+    case nn::Activation::Gelu:
+      return ElementwiseOp::Gelu;
+    case nn::Activation::GeluTanh:
+      return ElementwiseOp::GeluTanh;
+    case nn::Activation::Silu:
+      return ElementwiseOp::Silu;
+  }
+  return ElementwiseOp::Maximum;  // with zeros
+}
+
+class Driver {
+ public:
+  Driver(const Product& product, const Method& method, const Context& context)
+      : product_(product),
+        method_(method),
+        width_(element_size(product.type)),
+        panels_(ceil_div(product.columns, kPanelRows)),
+        columns_(std::min(method.columns, panels_ * kPanelRows)),
+        // An odd number of lines, so that the rows fall into different sets of the cache.
+        pitch_(columns_ * width_ | kCacheLine),
+        is_deep_(product.depth > method.depth),
+        is_long_(product.type == kFloat32 && product.depth > kLongestSum),
+        rows_(even_part(product.rows,
+                        std::min(is_deep_ ? kMostRows : 8 * kMostRows,
+                                 kMostWork / columns_ / (product.depth + 1)),
+                        std::min(method.strip_rows, kTileRows))),
+        sums_bytes_((is_deep_ ? rows_ : method.strip_rows) * pitch_),
+        workers_(context, work(), product.batch * panels_ * ceil_div(product.rows, kTileRows),
+                 round_up(method.own_bytes, kCacheLine) + pitch_ + sums_bytes_ * (is_long_ ? 3 : 1),
+                 method.shared_bytes) {}
+
+  void run() const {
+    std::int64_t down = ceil_div(product_.rows, rows_);
+    std::int64_t across = ceil_div(panels_ * kPanelRows, columns_);
+    const auto tasks = [&] { return product_.batch * down * across; };
+    // Until the threads get as many each, or so many that it no longer matters, cut the longer side.
+    const int threads = workers_.size();
+    while (tasks() % threads != 0 && tasks() < 8 * threads) {
+      const bool may_cut_rows = product_.rows / (down + 1) >= kTileRows;
+      if (across < panels_ && (!may_cut_rows || product_.columns / across >= product_.rows / down / 4)) {
+        ++across;
+      } else if (may_cut_rows) {
+        ++down;
+      } else {
+        break;
+      }
+    }
+    const std::int64_t rows = std::min(rows_, even_part(ceil_div(product_.rows, down), rows_, kTileRows));
+    down = ceil_div(product_.rows, rows);
+    method_.prepare(workers_);
+    const std::int64_t grain = ceil_div(tasks(), std::max<std::int64_t>(work() / (1 << 16), threads));
+    workers_.for_each(tasks(), grain, [&](std::byte* own, std::int64_t begin, std::int64_t end) {
+      for (std::int64_t task = begin; task < end; ++task) {
+        const std::int64_t entry = task / across / down;
+        const std::int64_t row = task / across % down * rows;
+        const auto column_of = [&](std::int64_t part) {
+          return std::min(panels_ * part / across * kPanelRows, product_.columns);
+        };
+        const std::int64_t first = column_of(task % across);
+        const std::int64_t last = column_of(task % across + 1);
+        const std::int64_t cut = method_.keeps_panels_whole ? last - last % kPanelRows : last;
+        const Operands operands = product_.at(entry);
+        for (const auto& [from, to] : {std::pair(first, cut), {cut, last}}) {
+          if (from == to) continue;
+          const Sums sums = {nullptr, 0, std::min(rows, product_.rows - row), to - from, 0, false};
+          multiply({operands, entry, row, from, 0, sums, own, workers_.shared()});
+        }
+      }
+    });
+  }
+
+ private:
+  double work() const {
+    return static_cast<double>(product_.batch * product_.rows * product_.columns) *
+           static_cast<double>(product_.depth + 1);
+  }
+
+  bool is_plain(const Operands& operands) const {
+    return product_.activation == nn::Activation::None && operands.bias.first.data == nullptr &&
+           operands.multiplier.first.data == nullptr && operands.residual.first.data == nullptr;
+  }
+
+  /// All of the depth, for the rows and columns of `block`.
+  void multiply(Block block) const {
+    const Matrix out = block.operands.out.from(block.row, block.column);
+    const bool is_direct = is_plain(block.operands) && out.first.dtype == product_.type &&
+                           is_dense(out.first) && block.sums.columns % kPanelRows == 0 && !is_long_ && std::int64_t{1};
+    std::byte* const buffer = block.own + round_up(method_.own_bytes, kCacheLine);
+    std::byte* const sums = is_direct ? out.first.data : buffer + pitch_;
+    const std::int64_t pitch = is_direct ? out.pitch : pitch_;
+    auto* const totals = reinterpret_cast<double*>(buffer + pitch_ + sums_bytes_);
+    const std::int64_t span = is_long_ ? round_up(kLongestSum, method_.depth) : INT64_MAX;
+    for (bool is_last = false; !is_last; block.k += block.sums.depth) {
+      block.sums.depth = std::min(method_.depth, product_.depth - block.k);
+      const std::int64_t end = block.k + block.sums.depth;
+      is_last = end == product_.depth;
+      method_.load(block);
+      for (std::int64_t row = 0, rows = 0; row < block.sums.rows; row += rows) {
+        rows = std::min(even_part(block.sums.rows - row, method_.strip_rows, kTileRows),
+                        block.sums.rows - row);
+        Block strip = block;
+        strip.row += row;
+        strip.is_first_strip = row == 0;
+        strip.sums = {sums + (is_deep_ || is_direct ? row * pitch : 0),
+                      pitch,
+                      rows,
+                      block.sums.columns,
+                      block.sums.depth,
+                      block.k % span != 0};
+        method_.multiply(strip);
+        if (is_long_ && (is_last || end % span == 0)) {
+          carry(strip.sums, totals + row * columns_, end <= span);
+        }
+        if (is_last && !is_direct) finish(strip, reinterpret_cast<float*>(buffer));
+      }
+    }
+  }
+
+  /// Adds the sums to their totals, and leaves those in both.
+  void carry(const Sums& sums, double* totals, bool is_first) const {
+    for (std::int64_t row = 0; row < sums.rows; ++row, totals += columns_) {
+      auto* const floats = reinterpret_cast<float*>(sums.data + row * sums.pitch);
+      for (std::int64_t i = 0; i < sums.columns; ++i) {
+        totals[i] = floats[i] + (is_first ? 0 : totals[i]);
+        floats[i] = static_cast<float>(totals[i]);
+      }
+    }
+  }
+
+  void finish(const Block& strip, float* buffer) const {
+    const Sums& sums = strip.sums;
+    const Operands& operands = strip.operands;
+    for (std::int64_t row = 0; row < sums.rows && !is_plain(operands); ++row) {
+      auto* const floats = reinterpret_cast<float*>(sums.data + row * sums.pitch);
+      const auto combine = [&](ElementwiseOp op, const Matrix& other) {
+        if (other.first.data == nullptr) return;
+        const Row there = other.from(strip.row + row, strip.column).first;
+        combine_floats(op, floats, floats_of(there, sums.columns, buffer), sums.columns);
+      };
+      combine(ElementwiseOp::Add, operands.bias);
+      if (product_.activation == nn::Activation::Relu) std::fill_n(buffer, sums.columns, 0.F);
+      if (product_.activation != nn::Activation::None) {
+        combine_floats(operation_of(product_.activation), floats, buffer, sums.columns);
+      }
+      combine(ElementwiseOp::Mul, operands.multiplier);
+      combine(ElementwiseOp::Add, operands.residual);
+    }
+    copy_matrix(operands.out.from(strip.row, strip.column),
+                {{sums.data, product_.type, width_}, sums.pitch}, sums.rows, sums.columns);
+  }
+
+  const Product& product_;
+  const Method& method_;
+  std::int64_t width_;
+  std::int64_t panels_;
+  std::int64_t columns_;  // of a block, at most
+  std::int64_t pitch_;    // of its sums
+  bool is_deep_;          // so that they last from one block of the depth to the next
+  bool is_long_;
+  std::int64_t rows_;
+  std::int64_t sums_bytes_;
+  ByteWorkers workers_;
+};
+
+}  // namespace
+
+void drive(const Product& product, const Method& method, const Context& context) {
+  Driver(product, method, context).run();
+}
+
+}  // namespace plait::cpu

@@ -1,0 +1,231 @@
+// The exact methods. A block of the right side stays in the second-level cache as panels, while the
+// rows of the left go by where they lie. For a few rows, making panels would cost more than using
+// them, and the right side too is read where it lies.
+
+#include <algorithm>
+
+#include "core/src/matmul/plan.h"
+#include "core/src/ops/math/complex.h"
+#include "cpu/copy/conversion.h"
+#include "cpu/matmul/block_kernels.h"
+#include "cpu/matmul/driver.h"
+#include "cpu/ops/floats.h"
+#include "cpu/ops/regions.h"
+#include "cpu/quant/packing.h"
+
+namespace plait::cpu {
+namespace {
+
+using detail::WeightView;
+using nn::WeightFormat;
+
+#define kBlockBytes (std::int64_t{192} << 10)
+#define kDepthBytes std::int64_t{1536}
+#define kStripRows std::int64_t{24}
+#define kFewRows std::int64_t{32}
+
+/// For the compute types that have no kernel.
+template <class T>
+void multiply_plainly(const Sums& sums, const Matrix& left, const Panels& right) {
+  for (std::int64_t row = 0; row < sums.rows; ++row) {
+    for (std::int64_t first = 0; first < sums.columns; first += kPanelRows) {
+      const std::byte* const panel = right.data + first / kPanelRows * right.pitch;
+      T* const out = reinterpret_cast<T*>(sums.data + row * sums.pitch) + first;
+      T totals[kPanelRows] = {};
+      for (std::int64_t k = 0; k < sums.depth; ++k) {
+        const T* const b = reinterpret_cast<const T*>(panel + k * right.step);
+        const T factor = *reinterpret_cast<const T*>(left.from(row, k).first.data);
+        for (std::int64_t i = 0; i < kPanelRows; ++i) {
+          totals[i] = detail::math::plus(totals[i], detail::math::times(b[i], factor));
+        }
+      }
+      for (std::int64_t i = 0; i < kPanelRows; ++i) {
+        out[i] = sums.adds ? detail::math::plus(out[i], totals[i]) : totals[i];
+      }
+    }
+  }
+}
+
+/// Whether the kernels read the right side's dtype.
+bool is_readable(const WeightView& right, ScalarType type) {
+  const ScalarType dtype = right.data.first.dtype;
+  return right.format == WeightFormat::Dense &&
+         (dtype == type || (type == kFloat32 && detail::is_kernel_float(dtype)));
+}
+
+class ExactMethod : public Method {
+ protected:
+  /// Call it once the block's size is set. The first `bytes` of a thread's own stay free.
+  void make_room(const Product& product, std::int64_t bytes) {
+    type_ = product.type;
+    left_at_ = round_up(bytes, kCacheLine);
+    const Row left = product.at(0).left.first;
+    copies_left_ = left.dtype != type_ || !is_dense(left);
+    own_bytes = left_at_ + (copies_left_ ? strip_rows * left_pitch() : 0);
+  }
+
+  /// In the compute type, with adjacent elements.
+  Matrix left_of(const Block& strip) const {
+    const Matrix left = strip.operands.left.from(strip.row, strip.k);
+    if (!copies_left_) return left;
+    const Matrix copy = {{strip.own + left_at_, type_, element_size(type_)}, left_pitch()};
+    copy_matrix(copy, left, strip.sums.rows, strip.sums.depth);
+    return copy;
+  }
+
+  const ProductKernels& kernels_ = product_kernels();
+  ScalarType type_ = kFloat32;
+
+ private:
+  std::int64_t left_pitch() const {
+    return round_up(depth * element_size(type_), kCacheLine) | kCacheLine;
+  }
+
+  std::int64_t left_at_ = 0;
+  bool copies_left_ = false;
+};
+
+/// For a few rows, by a right side that lies along the depth.
+class Dots : public ExactMethod {
+ public:
+  explicit Dots(const Product& product) {
+    // The left side's part is read for every few columns, and so must stay in the cache.
+    depth = even_part(product.depth, std::min(kBlockBytes / 4 / product.rows, std::int64_t{8192}), 32);
+    columns = 1024;
+    strip_rows = round_up(product.rows, kTileRows);
+    make_room(product, 0);
+  }
+
+  void multiply(const Block& strip) const override {
+    kernels_.multiply_dots(strip.sums, left_of(strip),
+                           strip.operands.right.data.from(strip.column, strip.k));
+  }
+};
+
+class Tiles : public ExactMethod {
+ public:
+  explicit Tiles(const Product& product) {
+    const WeightView right = product.at(0).right;
+    const ScalarType dtype = right.data.first.dtype;
+    const std::int64_t width = element_size(product.type);
+    const bool has_few_rows = product.rows <= kFewRows;
+    is_readable_ = is_readable(right, product.type);
+    strip_rows = has_few_rows ? round_up(product.rows, kTileRows) : kStripRows;
+    depth = even_part(product.depth, kDepthBytes / width,
+                      block_size(right.format).value_or(nn::BlockSize{16, 0}).values);
+    // With few rows, what is loaded should stay in the first-level cache.
+    columns = even_part(product.columns, has_few_rows && !is_readable_ ? kPanelRows : kBlockBytes / width / depth, kPanelRows);
+    if (is_readable_ && has_few_rows && right.is_packed) {
+      depth = even_part(product.depth, 2048, 16);
+      columns = 1024;
+    } else if (is_readable_ && product.rows <= std::int64_t{12} && !right.is_packed && right.data.pitch == element_size(dtype)) {
+      // A few whole rows of [K, N] at a time, which are long runs of memory.
+      keeps_panels_whole = true;
+      depth = std::int64_t{16};
+      columns = std::int64_t{2048};
+    }
+    columns = std::min(columns, round_up(product.columns, kPanelRows));
+    staged_at_ = is_readable_ ? 0 : columns * depth * width;
+    const bool is_in_place = is_readable_ && right.is_packed;
+    make_room(product, is_in_place ? 0 : staged_at_ + columns * depth * (detail::has_blocks(right.format) ? 3 : element_size(dtype)));
+  }
+
+  void load(const Block& block) const override {
+    const WeightView& right = block.operands.right;
+    const Sums& sums = block.sums;
+    if (detail::has_blocks(right.format)) return load_blocks(block);
+    if (!right.is_packed && !is_in_place(block)) {
+      kernels_.pack_panels(block.own + staged_at_, right.data.from(block.column, block.k),
+                           sums.columns, sums.depth);
+    }
+    if (is_readable_) return;
+    const Panels from = source_of(block);
+    const Panels to = dense_panels(block.own, type_, sums.depth);
+    const Conversion convert(from.dtype, type_);
+    for (std::int64_t i = 0; i < ceil_div(sums.columns, kPanelRows); ++i) {
+      std::byte* const panel = block.own + i * to.pitch;
+      convert(panel, from.data + i * from.pitch, sums.depth * kPanelRows);
+      if (right.scales != nullptr) scale(reinterpret_cast<float*>(panel), block, i * kPanelRows);
+    }
+  }
+
+  void multiply(const Block& strip) const override {
+    const Panels right =
+        is_readable_ ? source_of(strip) : dense_panels(strip.own, type_, strip.sums.depth);
+    detail::dispatch_product(type_, [&]<class T>() {
+      if constexpr (std::is_floating_point_v<T>) {
+        kernels_.multiply_tiles(strip.sums, left_of(strip), right);
+      } else {
+        multiply_plainly<T>(strip.sums, left_of(strip), right);
+      }
+    });
+  }
+
+ private:
+  bool is_in_place(const Block& block) const {
+    return keeps_panels_whole && block.sums.columns % kPanelRows == 0;
+  }
+
+  /// The block of a right side that has no block format, in its own dtype.
+  Panels source_of(const Block& block) const {
+    const Matrix& right = block.operands.right.data;
+    const Row& first = right.first;
+    if (block.operands.right.is_packed) {
+      return {right.from(block.column / kPanelRows, block.k * kPanelRows).first.data, first.dtype,
+              kPanelRows * first.step, right.pitch, block.is_first_strip ? right.pitch : 0};
+    }
+    if (!is_in_place(block)) {
+      return dense_panels(block.own + staged_at_, first.dtype, block.sums.depth);
+    }
+    return {right.from(block.column, block.k).first.data, first.dtype, first.step,
+            kPanelRows * right.pitch, std::int64_t{0} ? std::int64_t{0} : depth * first.step};
+  }
+
+  void load_blocks(const Block& block) const {
+    const BlockKernels& kernels = block_kernels(block.operands.right.format);
+    const std::int64_t steps = block.sums.depth;
+    std::byte* const codes = block.own + staged_at_;
+    for (std::int64_t first = 0; first < block.sums.columns; first += kPanelRows) {
+      kernels.unpack(codes, packed_panel(block, first, codes + steps * kernels.step), steps);
+      kernels.widen(reinterpret_cast<float*>(block.own) + first * steps, codes, steps);
+    }
+  }
+
+  /// For the panel from column `first` of the block on.
+  static void scale(float* panel, const Block& block, std::int64_t first) {
+    const WeightView& right = block.operands.right;
+    const std::int64_t lanes = std::min(kPanelRows, block.sums.columns - first);
+    const std::int64_t end = block.k + block.sums.depth;
+    for (std::int64_t k = block.k; k < end;) {
+      float scales[kPanelRows] = {};
+      float zeros[kPanelRows] = {};
+      for (std::int64_t i = 0; i < lanes; ++i) {
+        const std::int64_t at = right.scale_index(block.column + first + i, k);
+        scales[i] = right.scales[at];
+        if (right.zero_points != nullptr) zeros[i] = right.zero_points[at];
+      }
+      for (const std::int64_t last = std::min(end, round_up(k + 1, right.block_columns)); k < last;
+           ++k, panel += kPanelRows) {
+        for (std::int64_t i = 0; i < kPanelRows; ++i) panel[i] = (panel[i] - zeros[i]) * scales[i];
+      }
+    }
+  }
+
+  bool is_readable_;
+  /// Where the right side lies between packing and conversion.
+  std::int64_t staged_at_;
+};
+
+}  // namespace
+
+void multiply_by_tiles(const Product& product, const Context& context) {
+  const WeightView right = product.at(0).right;
+  const bool suits_dots = product.type == kFloat32 && is_readable(right, kFloat32) &&
+                          !right.is_packed && is_dense(right.data.first);
+  if (suits_dots && product.rows <= std::min(kFewRows, product.depth / 16 + 1) && product.depth >= 16) {
+    return drive(product, Dots(product), context);
+  }
+  drive(product, Tiles(product), context);
+}
+
+}  // namespace plait::cpu
