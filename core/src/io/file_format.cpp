@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "core/src/io/gguf/header.h"
 #include "core/src/io/input_file.h"
 #include "core/src/io/npy/header.h"
 #include "core/src/io/safetensors/format.h"
@@ -12,8 +13,8 @@
 namespace plait::detail {
 namespace {
 
-constexpr std::string_view kOtherEndings[] = {".bin", ".ckpt", ".gguf", ".h5", ".json",
-                                              ".npz", ".onnx", ".pkl",  ".pt", ".pth"};
+constexpr std::string_view kOtherEndings[] = {".bin",  ".ckpt", ".h5", ".json", ".npz",
+                                              ".onnx", ".pkl",  ".pt", ".pth"};
 
 using namespace std::string_view_literals;
 
@@ -26,13 +27,17 @@ struct Signature {
 };
 
 constexpr const char* kSaveFromPython = "load it in Python and save it as safetensors";
+constexpr const char* kBeforeGguf = "in one of the GGML formats that came before GGUF";
+constexpr const char* kGetGguf = "get the model's GGUF version";
 constexpr const char* kUnpack = "unpack it first";
 constexpr const char* kRecode = "if it is an index, save it as UTF-8";
 
 constexpr Signature kSignatures[] = {
     {"version https://git-lfs", "a Git LFS pointer", "fetch the real file with git lfs pull"},
     {"<", "a web page (HTML or XML)", "download the file itself: a /resolve/ link, not /blob/"},
-    {"GGUF", "a GGUF file", "get the model's safetensors version"},
+    {gguf::kMagic, "a GGUF file", "use load_gguf"},
+    {"lmgg", kBeforeGguf, kGetGguf},
+    {"tjgg", kBeforeGguf, kGetGguf},
     {"PK\3\4", "a zip archive, as PyTorch's pickled checkpoints and .npz files are",
      "unzip an .npz; load a checkpoint in Python and save it as safetensors"},
     {"\x80\2", "a Python pickle", kSaveFromPython},
@@ -73,6 +78,7 @@ bool is_safetensors(std::string_view start) {
 io::FileFormat sniff_format(const InputFile& file) {
   const std::string start = file.text(0, kSniffedBytes);
   if (start.starts_with(kNpyMagic)) return io::FileFormat::Npy;
+  if (start.starts_with(gguf::kMagic)) return io::FileFormat::Gguf;
   if (start_of_text(start).starts_with('{') && start.find('\0') == std::string::npos) {
     return io::FileFormat::SafetensorsIndex;
   }
@@ -87,6 +93,9 @@ void refuse_format(const InputFile& file, std::string_view expected) {
     if (!start.starts_with(signature.start)) continue;
     file.refuse(ErrorCode::Parse, "is not ", expected, ": it is ", signature.what, "; ",
                 signature.remedy);
+  }
+  if (is_safetensors(bytes)) {
+    file.refuse(ErrorCode::Parse, "is not ", expected, ": it is safetensors; use load_safetensors");
   }
   file.refuse(ErrorCode::Parse, "is not ", expected, ": its ", file.size(), " bytes start with ",
               quote(bytes.substr(0, 32)));
@@ -104,6 +113,7 @@ std::optional<FileFormat> format_from_name(const std::filesystem::path& path) {
   if (name.ends_with(detail::kShardEnding)) return FileFormat::Safetensors;
   if (name.ends_with(detail::kIndexEnding)) return FileFormat::SafetensorsIndex;
   if (name.ends_with(".npy")) return FileFormat::Npy;
+  if (name.ends_with(".gguf")) return FileFormat::Gguf;
   for (const std::string_view ending : detail::kOtherEndings) {
     if (name.ends_with(ending)) return FileFormat::Other;
   }
@@ -115,8 +125,10 @@ FileFormat format_from_contents(const std::filesystem::path& path) {
     const detail::InputFile file(path);
     const FileFormat format = detail::sniff_format(file);
     if (format != FileFormat::Other) return format;
-    const bool named_npy = format_from_name(path) == FileFormat::Npy;
-    detail::refuse_format(file, named_npy ? "a .npy file" : "a safetensors file or index");
+    const std::optional<FileFormat> named = format_from_name(path);
+    if (named == FileFormat::Gguf) detail::refuse_format(file, "a GGUF file");
+    detail::refuse_format(file,
+                          named == FileFormat::Npy ? "a .npy file" : "a safetensors file or index");
   });
 }
 

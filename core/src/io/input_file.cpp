@@ -42,7 +42,8 @@ InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
     refuse(ErrorCode::Io, "cannot be opened: ", system_message(error));
   }
   if (S_ISDIR(status.st_mode)) {
-    refuse(ErrorCode::Io, "is a folder; name the .safetensors, .index.json or .npy file in it");
+    refuse(ErrorCode::Io,
+           "is a folder; name the .safetensors, .index.json, .gguf or .npy file in it");
   }
   if (!S_ISREG(status.st_mode)) {
     refuse(ErrorCode::Io, "is a pipe or a device; save the data to a file first");

@@ -3,6 +3,7 @@
 // One stable sort for every list of tensors. It works on compact keys, since comparing a million
 // entries where they lie is seconds of cache misses.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -43,6 +44,14 @@ void reorder(std::vector<Item>& items, std::vector<std::size_t> source) {
 template <class Item, class Key>
 void sort_by(std::vector<Item>& items, const Key& key) {
   reorder(items, sorted_positions(items, key));
+}
+
+/// Searches items that are in order of their `name`. Null if none has it.
+template <class Item>
+const Item* find_by_name(const std::vector<Item>& items, std::string_view name) {
+  const auto found = std::partition_point(items.begin(), items.end(),
+                                          [&](const Item& item) { return item.name < name; });
+  return found != items.end() && found->name == name ? &*found : nullptr;
 }
 
 }  // namespace plait::detail

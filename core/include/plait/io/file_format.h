@@ -16,10 +16,11 @@ enum class FileFormat {
   /// The JSON file that ties shards together.
   SafetensorsIndex,
   Npy,
+  Gguf,
 };
 
-/// What the ending of `path` promises, in either case: `.safetensors`, `.index.json` or `.npy`;
-/// `Other` for `.gguf`, `.pt`, `.npz` and the like, under which a file of plait's would mislead
+/// What the ending of `path` promises, in either case: `.safetensors`, `.index.json`, `.npy` or
+/// `.gguf`; `Other` for `.pt`, `.npz` and the like, under which a file of plait's would mislead
 /// whoever opens it next. Empty if it promises nothing. The file need not exist.
 PLAIT_API std::optional<FileFormat> format_from_name(const std::filesystem::path& path);
 

@@ -77,13 +77,6 @@ bool is_shard_path(std::string_view text) {
          std::find(path.begin(), path.end(), "..") == path.end();
 }
 
-const io::SafetensorsEntry* find_entry(std::span<const io::SafetensorsEntry> entries,
-                                       std::string_view name) {
-  const auto found = std::partition_point(entries.begin(), entries.end(),
-                                          [&](const auto& entry) { return entry.name < name; });
-  return found != entries.end() && found->name == name ? &*found : nullptr;
-}
-
 }  // namespace plait::detail
 
 namespace plait::io {

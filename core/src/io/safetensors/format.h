@@ -59,8 +59,4 @@ std::string format_index(std::span<const io::SafetensorsEntry> entries,
 /// Whether an index may name this shard: it must lie in or below the index's folder.
 bool is_shard_path(std::string_view text);
 
-/// Searches entries that are in order of name.
-const io::SafetensorsEntry* find_entry(std::span<const io::SafetensorsEntry> entries,
-                                       std::string_view name);
-
 }  // namespace plait::detail

@@ -187,6 +187,15 @@ void JsonReader::finish() {
   if (at_ < json_.size()) refuse();
 }
 
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const std::size_t length = (text[0] & 0x80) == 0 ? 1 : multibyte_length(text);
+    if (length == 0) return false;
+    text.remove_prefix(length);
+  }
+  return true;
+}
+
 std::string to_json_string(std::string_view text) {
   std::string out = "\"";
   while (true) {

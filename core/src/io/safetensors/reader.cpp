@@ -185,7 +185,7 @@ struct SafetensorsFile::State {
   };
 
   Place locate(std::string_view name) const {
-    const SafetensorsEntry* entry = detail::find_entry(entries, name);
+    const SafetensorsEntry* entry = detail::find_by_name(entries, name);
     if (entry == nullptr) {
       file.refuse(ErrorCode::InvalidArgument, "has no tensor ", quote(name), " among its ",
                   entries.size(), "; entries() and `plait inspect` list them");
@@ -215,7 +215,7 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
 const std::vector<SafetensorsEntry>& SafetensorsFile::entries() const& { return state_->entries; }
 
 const SafetensorsEntry* SafetensorsFile::find(std::string_view name) const {
-  return detail::find_entry(state_->entries, name);
+  return detail::find_by_name(state_->entries, name);
 }
 
 const Metadata& SafetensorsFile::metadata() const& { return state_->metadata; }

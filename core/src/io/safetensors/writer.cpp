@@ -165,7 +165,7 @@ SafetensorsWriter::State& SafetensorsWriter::open_state() const {
 void SafetensorsWriter::append(std::string_view name, const Tensor& part,
                                const Context& context) try {
   State& state = open_state();
-  const SafetensorsEntry* entry = detail::find_entry(state.entries, name);
+  const SafetensorsEntry* entry = detail::find_by_name(state.entries, name);
   if (entry == nullptr) {
     fail(ErrorCode::InvalidArgument, "save", "this writer has no entry for ", quote(name));
   }
