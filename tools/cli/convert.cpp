@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstdio>
 #include <iostream>
+#include <map>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/progress.h"
@@ -12,6 +13,7 @@ namespace {
 
 using io::ConvertedTensor;
 using io::ConvertReport;
+using nn::WeightFormat;
 
 // Tensors of many sizes would otherwise each leave their buffers in the allocator's cache.
 constexpr std::size_t kCacheBytes = 32 << 20;
@@ -32,11 +34,44 @@ void print_rounding_error(const ConvertReport& report) {
             << quote(worst.name) << "), largest absolute error " << largest << '\n';
 }
 
+bool is_quantized(const ConvertedTensor& tensor) { return tensor.format != WeightFormat::Dense; }
+
+std::string describe_result(WeightFormat format, ScalarType dtype) {
+  if (nn::block_size(format)) return to_string(format);
+  return to_string(dtype) + (format == WeightFormat::Scaled ? " with scales" : "");
+}
+
+/// How many tensors became each thing. What was asked for is there even if none did.
+std::map<std::string, std::int64_t> count_results(const ConvertReport& report,
+                                                  const io::ConvertOptions& options) {
+  std::map<std::string, std::int64_t> counts;
+  const WeightFormat format = options.scale ? WeightFormat::Scaled : WeightFormat::Dense;
+  if (options.dtype) counts[describe_result(format, *options.dtype)] = 0;
+  if (options.weights) counts[to_string(*options.weights)] = 0;
+  for (const ConvertedTensor& tensor : report.converted) {
+    ++counts[describe_result(tensor.format, tensor.dtype)];
+  }
+  return counts;
+}
+
+void print_misfits(const ConvertReport& report, WeightFormat wanted) {
+  const auto others = std::ranges::count_if(report.converted, [&](const ConvertedTensor& tensor) {
+    return is_quantized(tensor) && tensor.format != wanted;
+  });
+  if (others > 0) {
+    std::cout << "used smaller blocks for " << format_count(others, "tensor")
+              << " whose rows are not whole " << wanted << " blocks\n";
+  }
+  if (report.unquantized.empty()) return;
+  std::cout << "did not quantize " << format_count(std::ssize(report.unquantized), "tensor")
+            << " whose rows are not whole blocks of any format, such as "
+            << quote(report.unquantized[0]) << '\n';
+}
+
 void print_report(const ConvertReport& report, const io::ConvertOptions& options, double seconds) {
   std::cout << format_count(report.tensors, "tensor");
-  if (options.dtype) {
-    std::cout << ", " << format_count(std::ssize(report.converted)) << " converted to "
-              << *options.dtype << (options.scale ? " with scales" : "");
+  for (const auto& [result, count] : count_results(report, options)) {
+    std::cout << ", " << format_count(count) << " converted to " << result;
   }
   std::cout << ", " << format_bytes(static_cast<double>(report.input_bytes)) << " -> "
             << format_bytes(static_cast<double>(report.output_bytes)) << " in "
@@ -47,7 +82,8 @@ void print_report(const ConvertReport& report, const io::ConvertOptions& options
               << (options.scale ? "update" : "remove")
               << " any quantization_config in config.json\n";
   }
-  if (options.scale && !report.converted.empty()) print_rounding_error(report);
+  if (options.weights) print_misfits(report, *options.weights);
+  if (std::ranges::any_of(report.converted, is_quantized)) print_rounding_error(report);
   std::cout.flush();
 }
 

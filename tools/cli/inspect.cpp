@@ -1,7 +1,11 @@
 #include <plait/io/file_format.h>
+#include <plait/io/gguf.h>
 #include <plait/io/npy.h>
 #include <plait/io/safetensors.h>
 
+#include <algorithm>
+#include <cctype>
+#include <cmath>
 #include <iostream>
 #include <map>
 #include <utility>
@@ -14,6 +18,8 @@ namespace {
 
 // A chat template or a thumbnail would fill the screen; --json has all of it.
 constexpr std::size_t kMaxValueBytes = 200;
+// So would a vocabulary.
+constexpr std::size_t kMaxElements = 8;
 
 /// A tensor as it is listed.
 struct Row {
@@ -27,14 +33,33 @@ struct Row {
 /// What is listed of a file.
 struct Listing {
   explicit Listing(const std::filesystem::path& path) {
-    if (io::format_from_contents(path) == io::FileFormat::Npy) {
+    const io::FileFormat format = io::format_from_contents(path);
+    if (format == io::FileFormat::Gguf) {
+      add(io::GgufFile(path));
+      return;
+    }
+    if (format == io::FileFormat::Npy) {
       const TensorSpec spec = npy.emplace(path).spec();
       const auto nbytes = static_cast<std::int64_t>(spec.nbytes());
       rows.push_back({path.stem(), to_string(spec.dtype), spec.sizes, nbytes, 0});
       return;
     }
-    const io::SafetensorsFile file(path);
+    add(io::SafetensorsFile(path));
+  }
+
+  void add(const io::GgufFile& file) {
+    gguf_parts = std::ssize(file.parts());
     metadata = file.metadata();
+    for (const io::GgufEntry& entry : file.entries()) {
+      std::string type = entry.type;
+      for (char& c : type) c = static_cast<char>(std::tolower(c));
+      const std::optional<ScalarType> dtype = entry.scalar_type();
+      rows.push_back({entry.name, dtype ? to_string(*dtype) : type, entry.sizes, entry.nbytes, 0});
+    }
+  }
+
+  void add(const io::SafetensorsFile& file) {
+    metadata.insert(file.metadata().begin(), file.metadata().end());
     index = file.index();
     rows.reserve(file.entries().size());
     for (const io::SafetensorsEntry& entry : file.entries()) {
@@ -46,7 +71,8 @@ struct Listing {
 
   std::optional<io::NpyFile> npy;
   std::optional<io::SafetensorsIndex> index;
-  io::Metadata metadata;
+  std::int64_t gguf_parts = 0;
+  io::GgufMetadata metadata;  // only strings, unless it is a GGUF file
   std::vector<Row> rows;
 };
 
@@ -76,6 +102,8 @@ std::string describe_format(const Listing& listing) {
         .append(npy->is_fortran_order() ? ", Fortran order" : "")
         .append(npy->is_big_endian() ? ", big-endian" : "");
   }
+  if (listing.gguf_parts == 1) return "GGUF";
+  if (listing.gguf_parts > 1) return "GGUF in " + format_count(listing.gguf_parts, "part");
   if (!listing.index) return "safetensors";
   const auto shards = static_cast<std::int64_t>(listing.index->shards.size());
   return "safetensors in " + format_count(shards, "shard");
@@ -84,15 +112,38 @@ std::string describe_format(const Listing& listing) {
 std::string shortened(const std::string& value) {
   if (value.size() <= kMaxValueBytes) return printable(value);
   std::size_t end = kMaxValueBytes;
-  while ((value[end] & 0xc0) == 0x80) --end;  // to the start of a character
+  while (end > 0 && (value[end] & 0xc0) == 0x80) --end;  // to the start of a character
   return printable(value.substr(0, end)) + "... (" +
          format_bytes(static_cast<double>(value.size())) + ")";
+}
+
+/// The first `most` elements of an array, with commas between them.
+std::string list(const io::GgufValue& array, std::size_t most,
+                 std::string (*format)(const io::GgufValue&)) {
+  std::string text;
+  for (std::size_t i = 0; i < std::min(array.size(), most); ++i) {
+    text.append(i > 0 ? ", " : "").append(format(array.at(i)));
+  }
+  return text;
+}
+
+std::string summary(const io::GgufValue& value) {
+  if (const std::string* text = value.text()) return shortened(*text);
+  if (value.size() == 0) return printable(to_string(value));
+  return shortened(to_string(value) + " " + list(value, kMaxElements, io::to_string) +
+                   (value.size() > kMaxElements ? ", ..." : ""));
+}
+
+std::string to_json(const io::GgufValue& value) {
+  if (const std::string* text = value.text()) return quote(*text);
+  if (value.element_type()) return '[' + list(value, value.size(), to_json) + ']';
+  return std::isfinite(value.number().value_or(0)) ? to_string(value) : "null";
 }
 
 void print_text(const std::filesystem::path& path, const Listing& listing) {
   std::cout << printable(path.native()) << ": " << describe_format(listing) << '\n';
   for (const auto& [key, value] : listing.metadata) {
-    std::cout << "  " << shortened(key) << ": " << shortened(value) << '\n';
+    std::cout << "  " << shortened(key) << ": " << summary(value) << '\n';
   }
   // The name comes last, where neither its length nor its script can upset the columns.
   Table tensors = {{"dtype", "shape", "size", "name"}};
@@ -122,12 +173,12 @@ void print_json(const Listing& listing) {
     std::cout << "\"npy\",\n  \"fortran_order\": " << npy->is_fortran_order()
               << ",\n  \"big_endian\": " << npy->is_big_endian();
   } else {
-    std::cout << "\"safetensors\"";
+    std::cout << (listing.gguf_parts > 0 ? "\"gguf\"" : "\"safetensors\"");
   }
   std::cout << ",\n  \"metadata\": {";
   const char* separator = "";
   for (const auto& [key, value] : listing.metadata) {
-    std::cout << std::exchange(separator, ", ") << quote(key) << ": " << quote(value);
+    std::cout << std::exchange(separator, ", ") << quote(key) << ": " << to_json(value);
   }
   std::cout << "},\n  \"tensors\": [";
   Total total;

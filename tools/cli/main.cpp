@@ -22,6 +22,7 @@ constexpr const char* kExamples = R"(Examples:
   plait inspect model.safetensors
   plait convert model.safetensors out.safetensors --dtype bfloat16
   plait convert model.safetensors out.safetensors --dtype float8_e4m3fn --scale channel
+  plait convert model.gguf out.gguf --weights q4_k
   plait explain 'f32[8,3,224,224]' --permute 0,2,3,1
   plait bench 'f32[4096,4096]' --transpose 0,1 --dtype bf16)";
 
@@ -42,13 +43,18 @@ std::optional<Granularity> given_scaling(const CLI::App& command) {
   return *text == "tensor" ? Granularity::per_tensor() : Granularity::per_channel(0);
 }
 
+std::optional<nn::WeightFormat> given_weights(const CLI::App& command) {
+  const std::optional<std::string> text = given(command, "--weights");
+  return text ? std::optional(nn::parse_weight_format(*text)) : std::nullopt;
+}
+
 CLI::Option* add_text(CLI::App* command, const char* name, const char* form, const char* help) {
   return command->add_option(name, CLI::callback_t(), help)->type_name(form);
 }
 
 void add_inspect(CLI::App& app) {
   CLI::App* command = app.add_subcommand("inspect", "List a file's tensors and metadata");
-  add_text(command, "FILE", "", "A .safetensors file, an index of shards or a .npy file")
+  add_text(command, "FILE", "", "A .safetensors, .gguf or .npy file, or an index of shards")
       ->required();
   command->add_flag("--json")->description("Print JSON instead of a table");
   command->callback(
@@ -58,12 +64,15 @@ void add_inspect(CLI::App& app) {
 void add_convert(CLI::App& app) {
   CLI::App* command =
       app.add_subcommand("convert", "Rewrite a file in another floating dtype or another format");
-  add_text(command, "IN", "", "A .safetensors file, an index of shards or a .npy file")->required();
-  add_text(command, "OUT", "", "Ends in .safetensors, .safetensors.index.json or .npy; may be IN")
+  add_text(command, "IN", "", "A .safetensors, .gguf or .npy file, or an index of shards")
+      ->required();
+  add_text(command, "OUT", "", "Ends in .safetensors, .index.json, .gguf or .npy; may be IN")
       ->required();
   add_text(command, "--dtype", "DTYPE", "For every floating tensor: bfloat16, float16, e4m3fn, ..");
   add_text(command, "--scale", "tensor|channel", "For float8: convert matrices only, with scales")
       ->check(CLI::IsMember({"tensor", "channel"}).description(""));
+  add_text(command, "--weights", "FORMAT",
+           "For GGUF: quantize matrices to q8_0, q4_0, q4_k or q6_k");
   add_text(command, "--keep", "PATTERN", "Leave tensors like '*embed*' alone; may be repeated")
       ->take_all();
   add_text(command, "--tensor", "NAME", "Write only this tensor; may be repeated")->take_all();
@@ -72,7 +81,8 @@ void add_convert(CLI::App& app) {
             {.dtype = given_dtype(*command),
              .scale = given_scaling(*command),
              .keep = command->get_option("--keep")->results(),
-             .tensors = command->get_option("--tensor")->results()});
+             .tensors = command->get_option("--tensor")->results(),
+             .weights = given_weights(*command)});
   });
 }
 

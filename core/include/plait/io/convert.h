@@ -3,6 +3,7 @@
 // Rewriting a checkpoint in another floating dtype or another format: the work of `plait convert`.
 
 #include <plait/attributes.h>
+#include <plait/nn/weight.h>
 #include <plait/quantize.h>
 #include <plait/scalar_type.h>
 
@@ -24,10 +25,11 @@ struct ConvertProgress {
   std::int64_t total_bytes = 0;
 };
 
-/// Messages name these as the command does: `--dtype`, `--scale`, `--keep` and `--tensor`.
+/// Messages name these as the command does: `--dtype`, `--keep`, `--tensor` and so on.
 struct ConvertOptions {
   /// A floating dtype for the floating tensors; unset keeps every dtype. The scales of float8
   /// weights are applied and dropped if it is wider. Scales that stay in use keep their dtype.
+  /// GGUF's block formats count as floating, and where they cannot stay, become float32 if unset.
   std::optional<ScalarType> dtype = {};
   /// `per_tensor()` or `per_channel(0)`, with a float8 `dtype`: only weight matrices are converted,
   /// and each `x.weight` gets new scales in `x.weight_scale`.
@@ -39,16 +41,22 @@ struct ConvertOptions {
   /// Called on the calling thread after every few megabytes, and last just before the output is put
   /// in place. To cancel, throw: the exception passes through, and no file has changed.
   std::function<void(const ConvertProgress&)> progress = {};
+  /// Q8_0, Q4_0, Q4_K or Q6_K, for a GGUF output's matrices; `dtype` then concerns the rest. Rows
+  /// that are not whole blocks of 256 get Q4_0 in place of Q4_K, and Q8_0 in place of Q6_K.
+  std::optional<nn::WeightFormat> weights = {};
 };
 
 struct ConvertedTensor {
   std::string name = {};
   /// How many values were too large for the dtype. They became what `copy_` makes of infinity.
   std::int64_t overflows = 0;
-  /// Measured only with `scale`: the norm of the rounding errors over that of the values, and the
-  /// largest of those errors.
+  /// Measured only with `scale` or `weights`: the norm of the rounding errors over that of the
+  /// values, and the largest of those errors.
   double relative_rms_error = 0;
   double max_abs_error = 0;
+  /// What it became: `Dense` or `Scaled` with that dtype, or a block format.
+  nn::WeightFormat format = nn::WeightFormat::Dense;
+  ScalarType dtype = kFloat32;
 };
 
 struct ConvertReport {
@@ -63,9 +71,11 @@ struct ConvertReport {
   std::vector<std::string> dropped = {};
   /// As in `ConvertedTensor`, over all of them.
   double relative_rms_error = 0;
+  /// With `weights`, the matrices whose rows no format's blocks divide, in order of name.
+  std::vector<std::string> unquantized = {};
 };
 
-/// Reads a safetensors file, an index of shards or a .npy file, and writes the format that
+/// Reads safetensors, an index of shards, GGUF or .npy, and writes the format that
 /// `format_from_name(output)` gives, or else one file in the input's format. It works in chunks, so
 /// a tensor need not fit in memory. `output` may be `input`, and appears whole or not at all.
 ///

@@ -1,7 +1,10 @@
 #include <plait/factories.h>
 #include <plait/io/convert.h>
 
+#include <cmath>
+
 #include "core/src/base/message.h"
+#include "core/src/io/convert/block_quantizer.h"
 #include "core/src/io/convert/chunk_reader.h"
 #include "core/src/io/convert/output.h"
 #include "core/src/io/convert/overflow.h"
@@ -16,7 +19,11 @@ void check_options(const io::ConvertOptions& options) {
          *options.dtype, " is not; use bfloat16 or float16, or for 8-bit weights ",
          "--dtype float8_e4m3fn --scale channel");
   }
+  if (options.weights) find_target(*options.weights);
   if (!options.scale) return;
+  if (options.weights) {
+    fail(ErrorCode::InvalidArgument, "convert", "--scale and --weights both quantize; choose one");
+  }
   if (!options.dtype || !is_float8_type(*options.dtype)) {
     fail(ErrorCode::InvalidArgument, "convert",
          "--scale needs a float8 dtype; use --dtype float8_e4m3fn");
@@ -27,24 +34,30 @@ void check_options(const io::ConvertOptions& options) {
   }
 }
 
-std::int64_t bytes_of(const Item& item) { return static_cast<std::int64_t>(item.spec.nbytes()); }
+std::int64_t bytes_of(const Item& item) {
+  return static_cast<std::int64_t>(item.stored_spec().nbytes());
+}
 
 class Conversion {
  public:
-  Conversion(const std::filesystem::path& input, const io::ConvertOptions& options)
+  Conversion(const std::filesystem::path& input, const std::filesystem::path& output,
+             const io::ConvertOptions& options)
       : options_(options),
-        dtype_(options.dtype.value_or(kFloat32)),
         granularity_(options.scale.value_or(Granularity())),
         input_(input),
-        steps_(plan_steps(input_, options)) {}
+        steps_(plan_steps(input_, options, output_format(output, input_))) {}
 
   io::ConvertReport write_to(const std::filesystem::path& path) {
     check_selection_spares_input(path);
-    Output output(path, output_items(), input_);
+    Output output(path, output_items(), input_, options_);
     for (const Step& step : steps_) report_.input_bytes += bytes_of(*step.item);
-    for (const Step& step : steps_) write(step, output);
+    for (const Step& step : steps_) {
+      done_elements_ = 0;
+      write(step, output);
+      done_bytes_ += bytes_of(*step.item);
+    }
     report_.relative_rms_error = error_.relative_rms();
-    notify("");
+    notify("", done_bytes_);
     output.commit();
     return std::move(report_);
   }
@@ -67,7 +80,14 @@ class Conversion {
       ++report_.tensors;
       if (step.action == Action::Quantize) items.push_back(scale_item(*step.item, granularity_));
       items.push_back(*step.item);
-      if (step.action != Action::Copy) items.back().spec.dtype = dtype_;
+      if (step.misfits) report_.unquantized.push_back(step.item->name);
+      if (step.action == Action::Copy) continue;
+      Item& item = items.back();
+      item.spec.dtype = step.dtype;
+      item.blocks = nullptr;
+      if (step.action != Action::MakeBlocks) continue;
+      item.blocks = std::make_shared<const io::GgufEntry>(
+          io::GgufEntry::of(item.name, step.format, item.spec.sizes));
     }
     for (const Item& item : items) report_.output_bytes += bytes_of(item);
     return items;
@@ -80,62 +100,69 @@ class Conversion {
       case Action::Round:
         return round(step, output);
       case Action::Quantize:
+      case Action::MakeBlocks:
         return quantize(step, output);
       case Action::Drop:
-        done_bytes_ += bytes_of(*step.item);
         return report_.dropped.push_back(step.item->name);
     }
   }
 
   void copy(const Step& step, Output& output) {
     const Item& item = *step.item;
+    const std::int64_t numel = item.stored_spec().numel();
     const ChunkReader reader(input_, step, 0);
-    for (std::int64_t first = 0; first < item.spec.numel(); first += reader.chunk_elements()) {
-      const Tensor values = reader.read(first, item.spec.numel());
+    for (std::int64_t first = 0; first < numel; first += reader.chunk_elements()) {
+      const Tensor values = reader.read(first, numel);
       output.append(item.name, values);
-      advance(item, values.numel());
+      advance(item, values.numel(), numel);
     }
   }
 
   void round(const Step& step, Output& output) {
     const Item& item = *step.item;
-    const ChunkReader reader(input_, step, element_size(dtype_));
-    const Tensor rounded = empty({reader.chunk_elements()}, {.dtype = dtype_});
+    const std::int64_t numel = item.spec.numel();
+    const ChunkReader reader(input_, step, element_size(step.dtype));
+    const Tensor rounded = empty({reader.chunk_elements()}, {.dtype = step.dtype});
     std::int64_t overflows = 0;
-    for (std::int64_t first = 0; first < item.spec.numel(); first += reader.chunk_elements()) {
-      const Tensor values = reader.read(first, item.spec.numel());
+    for (std::int64_t first = 0; first < numel; first += reader.chunk_elements()) {
+      const Tensor values = reader.read(first, numel);
       output.append(item.name, rounded.slice(0, 0, values.numel()).copy_(values));
-      overflows += count_overflows(values, dtype_);
-      advance(item, values.numel());
+      overflows += count_overflows(values, step.dtype);
+      advance(item, values.numel(), numel);
     }
-    report_.converted.push_back({item.name, overflows});
+    report_.converted.push_back({.name = item.name, .overflows = overflows, .dtype = step.dtype});
   }
 
   void quantize(const Step& step, Output& output) {
-    const QuantizationError error =
-        write_quantized(input_, step, dtype_, granularity_, output,
-                        [&](std::int64_t elements) { advance(*step.item, elements); });
+    const Item& item = *step.item;
+    const auto done = [&](std::int64_t elements) { advance(item, elements, item.spec.numel()); };
+    const QuantizationError error = step.action == Action::MakeBlocks
+                                        ? write_blocks(input_, step, output, done)
+                                        : write_quantized(input_, step, granularity_, output, done);
     error_.add(error);
-    report_.converted.push_back({step.item->name, 0, error.relative_rms(), error.largest});
+    report_.converted.push_back(
+        {item.name, 0, error.relative_rms(), error.largest, step.format, step.dtype});
   }
 
-  void advance(const Item& item, std::int64_t elements) {
-    done_bytes_ += elements * element_size(item.spec.dtype);
-    notify(item.name);
+  /// So many more of the item's `numel` elements are done. In a block, one is less than a byte.
+  void advance(const Item& item, std::int64_t elements, std::int64_t numel) {
+    done_elements_ += elements;
+    const double share = static_cast<double>(done_elements_) / static_cast<double>(numel);
+    notify(item.name, done_bytes_ + std::llround(share * static_cast<double>(bytes_of(item))));
   }
 
-  void notify(std::string_view name) const {
-    if (options_.progress) options_.progress({name, done_bytes_, report_.input_bytes});
+  void notify(std::string_view name, std::int64_t done_bytes) const {
+    if (options_.progress) options_.progress({name, done_bytes, report_.input_bytes});
   }
 
   const io::ConvertOptions& options_;
-  ScalarType dtype_;
   Granularity granularity_;
   Input input_;
   std::vector<Step> steps_;
   io::ConvertReport report_;
   QuantizationError error_;
-  std::int64_t done_bytes_ = 0;
+  std::int64_t done_bytes_ = 0;     // of the tensors before the one at hand
+  std::int64_t done_elements_ = 0;  // of that one
 };
 
 }  // namespace
@@ -147,7 +174,7 @@ ConvertReport convert_checkpoint(const std::filesystem::path& input,
                                  const std::filesystem::path& output,
                                  const ConvertOptions& options) try {
   detail::conversion::check_options(options);
-  return detail::conversion::Conversion(input, options).write_to(output);
+  return detail::conversion::Conversion(input, output, options).write_to(output);
 } catch (const std::bad_alloc&) {
   detail::throw_heap_exhausted("convert");
 }

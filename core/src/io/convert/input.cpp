@@ -2,7 +2,9 @@
 
 #include <plait/io/file_format.h>
 
-#include <algorithm>
+#include "core/src/io/gguf/header.h"
+#include "core/src/io/safetensors/json_text.h"
+#include "core/src/io/sorting.h"
 
 namespace plait::detail::conversion {
 namespace {
@@ -12,10 +14,23 @@ constexpr std::int64_t kChunkBytes = 8 << 20;
 // Rows of a Fortran-order file are scattered all over it, so the more at once, the fewer the reads.
 constexpr std::int64_t kFortranChunkBytes = 160 << 20;
 
+Item to_item(const io::GgufEntry& entry) {
+  Item item = {entry.name, entry.storage_spec()};
+  if (!entry.scalar_type()) item.blocks = std::make_shared<const io::GgufEntry>(entry);
+  if (entry.block_format()) item.spec = {kFloat32, entry.sizes};
+  return item;
+}
+
 }  // namespace
 
 Input::Input(const std::filesystem::path& path) : path_(path) {
-  if (io::format_from_contents(path) == io::FileFormat::Npy) {
+  const io::FileFormat format = io::format_from_contents(path);
+  if (format == io::FileFormat::Gguf) {
+    for (const io::GgufEntry& entry : gguf_.emplace(path).entries())
+      items_.push_back(to_item(entry));
+    return;
+  }
+  if (format == io::FileFormat::Npy) {
     items_.push_back({path.stem(), npy_.emplace(path).spec()});
     return;
   }
@@ -33,15 +48,34 @@ const io::SafetensorsIndex* Input::index() const {
   return index ? &*index : nullptr;
 }
 
-io::Metadata Input::metadata() const {
-  return safetensors_ ? safetensors_->metadata() : io::Metadata{};
+std::vector<std::filesystem::path> Input::files() const {
+  if (gguf_) return gguf_->parts();
+  std::vector<std::filesystem::path> files = {path_};
+  if (index() == nullptr) return files;
+  for (const io::SafetensorsShard& shard : index()->shards) {
+    files.push_back(path_.parent_path() / shard.path);
+  }
+  return files;
 }
 
-const Item* Input::find(std::string_view name) const {
-  const auto found = std::partition_point(items_.begin(), items_.end(),
-                                          [&](const Item& item) { return item.name < name; });
-  return found != items_.end() && found->name == name ? &*found : nullptr;
+io::Metadata Input::metadata() const {
+  if (!gguf_) return safetensors_ ? safetensors_->metadata() : io::Metadata{};
+  io::Metadata metadata;
+  for (const auto& [key, value] : gguf_->metadata()) {
+    std::string text = value.text() != nullptr ? *value.text() : to_string(value);
+    if (!value.element_type() && is_utf8(text)) metadata.emplace(key, std::move(text));
+  }
+  return metadata;
 }
+
+io::GgufMetadata Input::gguf_metadata() const {
+  if (gguf_) return gguf_->metadata();
+  io::Metadata text = metadata();
+  text.erase(gguf::kAlignmentKey);  // left from an earlier GGUF file, and no longer a number
+  return {text.begin(), text.end()};
+}
+
+const Item* Input::find(std::string_view name) const { return find_by_name(items_, name); }
 
 std::int64_t Input::chunk_elements(std::int64_t bytes) const {
   return (npy_ && npy_->is_fortran_order() ? kFortranChunkBytes : kChunkBytes) / bytes;
@@ -49,6 +83,7 @@ std::int64_t Input::chunk_elements(std::int64_t bytes) const {
 
 void Input::read(const Item& item, std::int64_t first, const Tensor& part) const {
   if (npy_) npy_->read(first, part);
+  if (gguf_) gguf_->read(item.name, first, part);
   if (safetensors_) safetensors_->read(item.name, first, part);
 }
 

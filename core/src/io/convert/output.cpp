@@ -1,10 +1,9 @@
 #include "core/src/io/convert/output.h"
 
-#include <plait/io/file_format.h>
-
 #include <cstdio>
 #include <set>
 
+#include "core/src/io/convert/block_quantizer.h"
 #include "core/src/io/safetensors/format.h"
 
 namespace plait::detail::conversion {
@@ -15,18 +14,6 @@ using io::FileFormat;
 
 [[noreturn]] void refuse(const fs::path& path, const std::string& why) {
   fail(ErrorCode::InvalidArgument, "convert", quote_path(path), " ", why);
-}
-
-FileFormat output_format(const fs::path& path, const Input& input) {
-  if (path.empty()) refuse(path, "is not a file name");
-  if (path == "-") refuse(path, "is not a file, and the output must be one; name it");
-  const std::optional<FileFormat> named = io::format_from_name(path);
-  if (named == FileFormat::Other) {
-    refuse(path,
-           "names a format that plait does not write; end it in .safetensors, "
-           ".safetensors.index.json or .npy");
-  }
-  return named.value_or(input.npy() ? FileFormat::Npy : FileFormat::Safetensors);
 }
 
 /// An index of the same name keeps the shards' names too; any other names them after itself.
@@ -54,12 +41,8 @@ void check_spares_input(const fs::path& path, const io::SafetensorsIndex& index,
     std::error_code unreachable;  // the writer will say why
     return fs::weakly_canonical(fs::absolute(file), unreachable);
   };
-  std::set<fs::path> inputs = {real(input.path())};
-  if (input.index() != nullptr) {
-    for (const io::SafetensorsShard& shard : input.index()->shards) {
-      inputs.insert(real(input.path().parent_path() / shard.path));
-    }
-  }
+  std::set<fs::path> inputs;
+  for (const fs::path& file : input.files()) inputs.insert(real(file));
   std::set<fs::path> outputs = {real(path)};
   for (const io::SafetensorsShard& shard : index.shards) {
     outputs.insert(real(path.parent_path() / shard.path));
@@ -91,6 +74,35 @@ std::vector<io::SafetensorsEntry> to_entries(std::vector<Item> items) {
   return entries;
 }
 
+std::vector<io::GgufEntry> to_gguf_entries(const std::vector<Item>& items) {
+  std::vector<io::GgufEntry> entries;
+  entries.reserve(items.size());
+  for (const Item& item : items) {
+    entries.push_back(item.blocks ? *item.blocks : io::GgufEntry::of(item.name, item.spec));
+  }
+  return entries;
+}
+
+/// The number by which `general.file_type` says what most matrices will be; empty if it has none.
+std::optional<std::uint32_t> file_type(const io::ConvertOptions& options) {
+  if (options.weights) return find_target(*options.weights).file_type;
+  if (options.dtype == kFloat32) return 0;
+  if (options.dtype == kFloat16) return 1;
+  if (options.dtype == kBFloat16) return 32;
+  return std::nullopt;
+}
+
+/// The input's, with the keys that describe the tensors brought up to date.
+io::GgufMetadata gguf_metadata(const Input& input, const io::ConvertOptions& options) {
+  constexpr const char* kFileTypeKey = "general.file_type";
+  io::GgufMetadata metadata = input.gguf_metadata();
+  if (!options.weights && !options.dtype) return metadata;
+  const std::optional<std::uint32_t> type = file_type(options);
+  if (metadata.erase(kFileTypeKey) > 0 && type) metadata[kFileTypeKey] = *type;
+  if (options.weights) metadata["general.quantization_version"] = std::uint32_t{2};
+  return metadata;
+}
+
 const TensorSpec& only_spec(const fs::path& path, const std::vector<Item>& items) {
   if (items.size() != 1) {
     refuse(path, "can hold one tensor, and there are " + std::to_string(items.size()) +
@@ -104,13 +116,31 @@ const TensorSpec& only_spec(const fs::path& path, const std::vector<Item>& items
 
 }  // namespace
 
-Output::Output(const fs::path& path, std::vector<Item> items, const Input& input) {
+FileFormat output_format(const fs::path& path, const Input& input) {
+  if (path.empty()) refuse(path, "is not a file name");
+  if (path == "-") refuse(path, "is not a file, and the output must be one; name it");
+  const std::optional<FileFormat> named = io::format_from_name(path);
+  if (named == FileFormat::Other) {
+    refuse(path,
+           "names a format that plait does not write; end it in .safetensors, "
+           ".safetensors.index.json, .gguf or .npy");
+  }
+  if (input.gguf()) return named.value_or(FileFormat::Gguf);
+  return named.value_or(input.npy() ? FileFormat::Npy : FileFormat::Safetensors);
+}
+
+Output::Output(const fs::path& path, std::vector<Item> items, const Input& input,
+               const io::ConvertOptions& options) {
   const FileFormat format = output_format(path, input);
   const io::SafetensorsIndex index =
       format == FileFormat::SafetensorsIndex ? output_index(path, input) : io::SafetensorsIndex{};
   check_spares_input(path, index, input);
   if (format == FileFormat::Npy) {
     npy_.emplace(path, only_spec(path, items));
+    return;
+  }
+  if (format == FileFormat::Gguf) {
+    gguf_.emplace(path, to_gguf_entries(items), gguf_metadata(input, options));
     return;
   }
   std::vector<io::SafetensorsEntry> entries = to_entries(std::exchange(items, {}));
@@ -121,11 +151,13 @@ Output::Output(const fs::path& path, std::vector<Item> items, const Input& input
 
 void Output::append(const std::string& name, const Tensor& part) {
   if (npy_) npy_->append(part);
+  if (gguf_) gguf_->append(name, part);
   if (safetensors_) safetensors_->append(name, part);
 }
 
 void Output::commit() {
   if (npy_) npy_->commit();
+  if (gguf_) gguf_->commit();
   if (safetensors_) safetensors_->commit();
 }
 

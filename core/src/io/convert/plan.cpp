@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/src/base/message.h"
+#include "core/src/io/convert/block_quantizer.h"
 #include "core/src/io/convert/block_scales.h"
 #include "core/src/io/convert/overflow.h"
 #include "core/src/io/convert/quantizer.h"
@@ -22,9 +23,10 @@ bool matches(const std::string& pattern, const Item& item) {
   return pattern == item.name || fnmatch(pattern.c_str(), item.name.c_str(), 0) == 0;
 }
 
-bool is_weight_matrix(const Item& item) {
-  return item.spec.sizes.size() == 2 && item.spec.numel() > 0 && !is_named_as_scale(item.name) &&
-         !item.name.ends_with("bias") && !item.name.ends_with("biases");
+/// A matrix of floats, or a stack of them.
+bool is_weight(const Item& item) {
+  return is_floating_type(item.spec.dtype) && item.spec.sizes.size() >= 2 &&
+         item.spec.numel() > 0 && !item.name.ends_with("bias") && !item.name.ends_with("biases");
 }
 
 /// Whether it may be a quantized weight, of whatever scheme.
@@ -42,7 +44,6 @@ class Planner {
   std::vector<Step> plan() {
     select();
     check_patterns();
-    if (!options_.dtype) return std::move(steps_);
     // The weights first, since what becomes of them decides what becomes of the scales.
     for (Step& step : steps_) {
       if (!is_named_as_scale(step.item->name)) plan_values(step);
@@ -85,11 +86,13 @@ class Planner {
   }
 
   bool can_round(const Item& item) const {
-    return is_floating_type(item.spec.dtype) && item.spec.dtype != dtype_ && !is_kept(item);
+    return options_.dtype && is_floating_type(item.spec.dtype) &&
+           (item.spec.dtype != dtype_ || item.blocks) && !is_kept(item);
   }
 
   void plan_values(Step& step) {
     const Item& item = *step.item;
+    if (options_.weights && plan_blocks(step, *options_.weights)) return;
     if (options_.scale) {
       plan_quantizing(step, *options_.scale);
     } else if (can_round(item)) {
@@ -103,6 +106,7 @@ class Planner {
   void plan_rounding(Step& step) {
     const Item& item = *step.item;
     step.action = Action::Round;
+    step.dtype = dtype_;
     if (!is_float8_type(item.spec.dtype)) return;
     if (!is_float8_type(dtype_)) return apply_scales(step);
     // Codes keep their meaning in another float8 dtype if they fit, but scaled ones fill the range.
@@ -113,7 +117,7 @@ class Planner {
 
   void plan_quantizing(Step& step, const Granularity& granularity) {
     const Item& item = *step.item;
-    if (!is_floating_type(item.spec.dtype) || !is_weight_matrix(item) || is_kept(item)) return;
+    if (!is_weight(item) || item.spec.sizes.size() != 2 || is_kept(item)) return;
     const Item* scales = find_scales(input_, item);
     if (is_float8_type(item.spec.dtype)) {
       if (scales == nullptr) return;  // new scales would bring back none of its bits
@@ -127,6 +131,22 @@ class Planner {
                        quote(scales->name), "; leave it alone with --keep"));
     }
     step.action = Action::Quantize;
+    step.dtype = dtype_;
+    step.format = nn::WeightFormat::Scaled;
+  }
+
+  /// False if the item is not to be in blocks.
+  bool plan_blocks(Step& step, nn::WeightFormat wanted) {
+    const Item& item = *step.item;
+    if (!is_weight(item) || is_kept(item)) return false;
+    const std::optional<nn::WeightFormat> format = fitting_format(wanted, item.spec.sizes.back());
+    step.misfits = !format;
+    if (!format) return false;
+    if (item.blocks && item.blocks->block_format() == format) return true;
+    if (is_float8_type(item.spec.dtype)) apply_scales(step);
+    step.action = Action::MakeBlocks;
+    step.format = *format;
+    return true;
   }
 
   void apply_scales(Step& step) {
@@ -170,10 +190,27 @@ class Planner {
   std::set<std::string_view> quantized_layers_;  // those whose codes are copied as they are
 };
 
+/// For an output that has no block formats.
+void expand_blocks(Step& step) {
+  const Item& item = *step.item;
+  if (!item.blocks || step.action != Action::Copy) return;
+  if (!item.blocks->block_format()) {
+    fail(ErrorCode::Unsupported, "convert", quote(item.name), " is ", item.blocks->type,
+         ", which plait cannot read; write a .gguf, or pick the others with --tensor");
+  }
+  step.action = Action::Round;
+}
+
 }  // namespace
 
-std::vector<Step> plan_steps(const Input& input, const io::ConvertOptions& options) {
-  return Planner(input, options).plan();
+std::vector<Step> plan_steps(const Input& input, const io::ConvertOptions& options,
+                             io::FileFormat output) {
+  const bool has_blocks = output == io::FileFormat::Gguf;
+  if (options.weights && !has_blocks)
+    refuse("--weights needs a GGUF output; end its name in .gguf");
+  std::vector<Step> steps = Planner(input, options).plan();
+  if (!has_blocks) std::for_each(steps.begin(), steps.end(), expand_blocks);
+  return steps;
 }
 
 }  // namespace plait::detail::conversion

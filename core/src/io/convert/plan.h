@@ -3,6 +3,7 @@
 // What becomes of each tensor, decided from the headers before anything is written.
 
 #include <plait/io/convert.h>
+#include <plait/io/file_format.h>
 
 #include <vector>
 
@@ -16,6 +17,8 @@ enum class Action {
   Round,
   /// To float8 codes, with new scales.
   Quantize,
+  /// To one of GGUF's block formats.
+  MakeBlocks,
   Drop,
 };
 
@@ -24,9 +27,15 @@ struct Step {
   Action action = Action::Copy;
   /// If set, the item's values are its codes times these.
   const Item* scales = nullptr;
+  /// What it becomes, unless it is copied or dropped.
+  ScalarType dtype = kFloat32;
+  nn::WeightFormat format = nn::WeightFormat::Dense;
+  /// Whether `weights` would apply to it if its rows were whole blocks.
+  bool misfits = false;
 };
 
 /// A step for each tensor that `options` select, in order of name.
-std::vector<Step> plan_steps(const Input& input, const io::ConvertOptions& options);
+std::vector<Step> plan_steps(const Input& input, const io::ConvertOptions& options,
+                             io::FileFormat output);
 
 }  // namespace plait::detail::conversion

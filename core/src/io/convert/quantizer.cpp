@@ -26,36 +26,14 @@ float peak_of(const float* values, std::int64_t count, float peak) {
   return std::bit_cast<float>(highest);
 }
 
-QuantizationError measure(const Tensor& values, const Tensor& restored) {
-  // Separate sums, because one would make each addition wait for the last.
-  constexpr std::int64_t kLanes = 4;
-  const float* exact = values.data_ptr<float>();
-  const float* rounded = restored.data_ptr<float>();
-  QuantizationError lanes[kLanes];
-  const auto add = [&](std::int64_t lane, std::int64_t i) {
-    const double value = exact[i];
-    const double error = std::abs(rounded[i] - value);
-    lanes[lane].add({error * error, value * value, error});
-  };
-  const std::int64_t count = values.numel();
-  std::int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    for (std::int64_t lane = 0; lane < kLanes; ++lane) add(lane, i + lane);
-  }
-  for (; i < count; ++i) add(0, i);
-  QuantizationError sum;
-  for (const QuantizationError& lane : lanes) sum.add(lane);
-  return sum;
-}
-
 /// Quantizes one matrix. A group is the run of elements that share a scale.
 class MatrixWriter {
  public:
-  MatrixWriter(const Input& input, const Step& step, ScalarType dtype, Output& output,
+  MatrixWriter(const Input& input, const Step& step, Output& output,
                const std::function<void(std::int64_t)>& advance)
       : reader_(input, step, kWorkingBytes),
         matrix_(*step.item),
-        dtype_(dtype),
+        dtype_(step.dtype),
         output_(output),
         advance_(advance),
         step_(reader_.chunk_elements()) {}
@@ -132,27 +110,17 @@ class MatrixWriter {
 
 }  // namespace
 
-void QuantizationError::add(const QuantizationError& other) {
-  squared_errors += other.squared_errors;
-  squared_values += other.squared_values;
-  largest = std::max(largest, other.largest);
-}
-
-double QuantizationError::relative_rms() const {
-  return squared_values > 0 ? std::sqrt(squared_errors / squared_values) : 0;
-}
-
 Item scale_item(const Item& matrix, const Granularity& granularity) {
   Item item = {.name = written_scale_name(matrix), .shard = matrix.shard};
   item.spec.sizes = granularity.axis() ? Dims{matrix.spec.sizes[0], 1} : Dims{1};
   return item;
 }
 
-QuantizationError write_quantized(const Input& input, const Step& step, ScalarType dtype,
+QuantizationError write_quantized(const Input& input, const Step& step,
                                   const Granularity& granularity, Output& output,
                                   const std::function<void(std::int64_t)>& advance) {
   const TensorSpec& spec = step.item->spec;
-  return MatrixWriter(input, step, dtype, output, advance)
+  return MatrixWriter(input, step, output, advance)
       .write(granularity.axis() ? spec.sizes[1] : spec.numel());
 }
 

@@ -9,25 +9,16 @@
 
 #include "core/src/io/convert/output.h"
 #include "core/src/io/convert/plan.h"
+#include "core/src/io/convert/quantization_error.h"
 
 namespace plait::detail::conversion {
-
-/// Sums over the elements of what was quantized.
-struct QuantizationError {
-  void add(const QuantizationError& other);
-  double relative_rms() const;
-
-  double squared_errors = 0;
-  double squared_values = 0;
-  double largest = 0;
-};
 
 /// The tensor that will hold the scales of `matrix`.
 Item scale_item(const Item& matrix, const Granularity& granularity);
 
-/// Writes the step's matrix as codes of `dtype`, and its scales. After each chunk it tells
+/// Writes the step's matrix as float8 codes, and its scales. After each chunk it tells
 /// `advance` how many more elements are done, which is 0 while it looks for a scale.
-QuantizationError write_quantized(const Input& input, const Step& step, ScalarType dtype,
+QuantizationError write_quantized(const Input& input, const Step& step,
                                   const Granularity& granularity, Output& output,
                                   const std::function<void(std::int64_t)>& advance);
 

@@ -29,7 +29,7 @@ const ValueType& facts_of(io::GgufType type) {
 template <class T>
 std::string shortest(T number) {
   char text[32];
-  return {text, std::to_chars(text, std::end(text), number).ptr};
+  return {text, std::to_chars(text, std::end(text), number, std::chars_format::general).ptr};
 }
 
 }  // namespace
