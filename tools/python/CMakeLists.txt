@@ -39,6 +39,7 @@ nanobind_add_module(plait_extension NB_DOMAIN plait NB_SUPPRESS_WARNINGS PROTECT
   tensor.cpp
   values.cpp
   vocabulary.cpp
+  weight.cpp
 )
 get_directory_property(warnings DIRECTORY ${PROJECT_SOURCE_DIR} COMPILE_OPTIONS)
 target_compile_options(plait_extension PRIVATE ${warnings})

@@ -38,6 +38,8 @@ void bind_sparse(nb::module_& module, TensorClass& tensor);
 void bind_borrow(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_nn(nb::module_& module);
+/// Into the submodule `nn`.
+void bind_weight(nb::module_& ops);
 void bind_dlpack(nb::module_& module, TensorClass& tensor);
 
 /// Runs `work`, which must touch no Python object, while other Python threads run.

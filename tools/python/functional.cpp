@@ -4,6 +4,7 @@
 #include <plait/functional.h>
 #include <plait/message.h>
 
+#include "tools/python/modes.h"
 #include "tools/python/operations.h"
 
 namespace plait::python {
@@ -39,17 +40,6 @@ void def_layer(nb::module_& module, const char* name, Tensor (*function)(Args...
   (std::make_index_sequence<sizeof...(Args) - 1>());
 }
 
-template <class Mode>
-Mode parse_mode(const char* operation, Text text,
-                std::initializer_list<std::pair<const char*, Mode>> modes) {
-  std::string names;
-  for (const auto& [name, mode] : modes) {
-    if (text == name) return mode;
-    names += (names.empty() ? "" : ", ") + std::string(name);
-  }
-  fail(ErrorCode::InvalidArgument, operation, quote(text), " is not one of ", names);
-}
-
 F::PadMode pad_mode(const char* operation, Text text) {
   using enum F::PadMode;
   return parse_mode<F::PadMode>(operation, text,
@@ -57,6 +47,11 @@ F::PadMode pad_mode(const char* operation, Text text) {
                                  {"reflect", Reflect},
                                  {"replicate", Replicate},
                                  {"circular", Circular}});
+}
+
+template <class Table>
+Tensor embedding(In ids, const Table& table, Last context) {
+  return F::embedding(ids, table, context);
 }
 
 using Convolve = Tensor (*)(In, In, In, const F::ConvOptions&, Last);
@@ -129,7 +124,17 @@ void bind_layers(nb::module_& layers) {
       layers, "linear",
       +[](In x, In w, Maybe b, Last context) { return F::linear(x, w, b, context); }, input,
       "weight"_a, bias);
-  def_layer(layers, "embedding", F::embedding, input, "weight"_a);
+  def_layer(
+      layers, "linear",
+      +[](In x, const nn::Weight& w, Maybe b, Text activation, Maybe multiplier, Maybe residual,
+          Text precision, Last context) {
+        return F::linear(x, w, linear_options(b, activation, multiplier, residual, precision),
+                         context);
+      },
+      input, "weight"_a, bias, "activation"_a = "none", "multiplier"_a = nb::none(),
+      "residual"_a = nb::none(), "precision"_a = "exact", "As plait.nn.linear.");
+  def_layer(layers, "embedding", &embedding<Tensor>, input, "weight"_a);
+  def_layer(layers, "embedding", &embedding<nn::Weight>, input, "weight"_a);
   def_layer(
       layers, "rope",
       +[](In x, In positions, double theta, bool interleaved, Last context) {

@@ -21,11 +21,11 @@ NB_MODULE(_core, module) {
   bind_reductions(module, tensor);
   bind_gathering(module, tensor);
   bind_generate(module, tensor);
-  bind_functional(module);
   bind_quantize(module);
+  bind_nn(module);
+  bind_functional(module);
   bind_sparse(module, tensor);
   bind_borrow(module);
   bind_files(module);
-  bind_nn(module);
   bind_dlpack(module, tensor);
 }

@@ -1,12 +1,16 @@
+#include <nanobind/stl/variant.h>
 #include <plait/nn/ops.h>
 
 #include "tools/python/binding.h"
+#include "tools/python/modes.h"
 
 namespace plait::python {
 namespace {
 
 using In = const Tensor&;
 using Maybe = const std::optional<Tensor>&;
+using Text = const std::string&;
+using AnyWeight = const std::variant<Tensor, nn::Weight>&;
 
 Tensor or_undefined(Maybe tensor) { return tensor.value_or(Tensor()); }
 
@@ -34,8 +38,21 @@ void plain(const Context& context, In out, Args... args) {
   kOperation(out, args..., context);
 }
 
-void linear(const Context& context, In out, In x, In weight, Maybe bias) {
-  nn::linear(out, x, weight, or_undefined(bias), context);
+void embedding(const Context& context, In out, AnyWeight table, In ids) {
+  std::visit([&](const auto& given) { nn::embedding(out, given, ids, context); }, table);
+}
+
+void linear(const Context& context, In out, In x, AnyWeight weight, Maybe bias, Text activation,
+            Maybe multiplier, Maybe residual, Text precision) {
+  const nn::LinearOptions options = linear_options(
+      or_undefined(bias), activation, or_undefined(multiplier), or_undefined(residual), precision);
+  const Tensor* const tensor = std::get_if<Tensor>(&weight);
+  if (tensor != nullptr && activation == "none" && !multiplier && !residual &&
+      precision == "exact") {
+    return nn::linear(out, x, *tensor, options.bias, context);  // whose errors name `linear`
+  }
+  nn::linear(out, x, tensor != nullptr ? nn::Weight(*tensor) : std::get<nn::Weight>(weight),
+             options, context);
 }
 
 void layer_norm(const Context& context, In out, In x, Maybe weight, Maybe bias, double eps) {
@@ -67,10 +84,14 @@ void gelu(const Context& context, In out, In x, bool approximate) {
 void bind_nn(nb::module_& module) {
   nb::module_ ops = module.def_submodule(
       "nn", "The operations of a transformer. Each writes to `out`, and returns it.");
-  def_op(ops, "embedding", plain<nn::embedding, In, In>, "table"_a, "ids"_a,
+  bind_weight(ops);
+  def_op(ops, "embedding", embedding, "table"_a, "ids"_a,
          "The rows of `table` [V, D] that the int32 or int64 `ids` name.");
-  def_op(ops, "linear", linear, "x"_a, "weight"_a, "bias"_a = nb::none(),
-         "x @ weight.T + bias. For a weight stored as [K, N], pass its transposed view.");
+  def_op(ops, "linear", linear, "x"_a, "weight"_a, "bias"_a = nb::none(), "activation"_a = "none",
+         "multiplier"_a = nb::none(), "residual"_a = nb::none(), "precision"_a = "exact",
+         "activation(x @ weight.T + bias) * multiplier + residual; the last two may be `out`.\n\n"
+         "For a weight stored as [K, N], pass its transposed view. The activation is none, relu, "
+         "gelu, gelu_tanh or silu. The precision is exact, or fast, which may round x.");
   def_op(ops, "layer_norm", layer_norm, "x"_a, "weight"_a = nb::none(), "bias"_a = nb::none(),
          "eps"_a = 1e-5, "(x - mean) / sqrt(variance + eps) * weight + bias, along the last axis.");
   def_op(ops, "rms_norm", rms_norm, "x"_a, "weight"_a = nb::none(), "eps"_a = 1e-6,

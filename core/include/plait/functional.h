@@ -6,6 +6,7 @@
 
 #include <plait/attributes.h>
 #include <plait/nn/ops.h>
+#include <plait/nn/weight.h>
 #include <plait/ops.h>
 
 #include <cstdint>
@@ -38,6 +39,11 @@ PLAIT_API Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bia
                         const Context& context = {});
 /// The ids come first, as in PyTorch.
 PLAIT_API Tensor embedding(const Tensor& ids, const Tensor& table, const Context& context = {});
+
+/// With a `Weight`, the result has the dtype of `x`, or for `embedding` float32.
+PLAIT_API Tensor linear(const Tensor& x, const nn::Weight& weight,
+                        const nn::LinearOptions& options = {}, const Context& context = {});
+PLAIT_API Tensor embedding(const Tensor& ids, const nn::Weight& table, const Context& context = {});
 
 /// These two take only float32, float16 and bfloat16.
 PLAIT_API Tensor rope(const Tensor& x, const Tensor& positions, const nn::RopeOptions& options = {},

@@ -5,6 +5,7 @@
 #include "core/src/ops/elementwise.h"
 #include "core/src/ops/index.h"
 #include "core/src/ops/promotion.h"
+#include "core/src/quant/weight_state.h"
 
 namespace plait::functional {
 
@@ -72,7 +73,28 @@ Tensor embedding(const Tensor& ids, const Tensor& table, const Context& context)
   });
 }
 
-// These two leave most checks to `nn`, for which they need a result even if it is empty.
+// The rest leave most checks to `nn`, for which they need a result even if it is empty.
+
+Tensor linear(const Tensor& x, const nn::Weight& weight, const nn::LinearOptions& options,
+              const Context& context) {
+  Operation call("linear", context);
+  call.input("x", x, detail::kFloats);
+  const Dims sizes = with_size(x.sizes(), -1, detail::WeightState::of("linear", weight).sizes[0]);
+  Tensor out = call.produce(no_tensor(), {is_kernel_float(x.dtype()) ? x.dtype() : kFloat32, sizes},
+                            [](const Tensor&) {});
+  nn::linear(out, x, weight, options, context);
+  return out;
+}
+
+Tensor embedding(const Tensor& ids, const nn::Weight& table, const Context& context) {
+  Operation call("embedding", context);
+  call.input("ids", ids, detail::kIndices);
+  Dims sizes = ids.sizes();
+  sizes.push_back(detail::WeightState::of("embedding", table).sizes.back());
+  Tensor out = call.produce(no_tensor(), {kFloat32, sizes}, [](const Tensor&) {});
+  nn::embedding(out, table, ids, context);
+  return out;
+}
 
 Tensor rope(const Tensor& x, const Tensor& positions, const nn::RopeOptions& options,
             const Context& context) {
