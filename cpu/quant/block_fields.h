@@ -19,7 +19,7 @@ struct BlockFields {
   std::uint16_t min = 0;
   int group_scales[kGroups] = {};
   int group_mins[kGroups] = {};
-  int codes[Format::kValues];
+  std::int8_t codes[Format::kValues];
 
   void write(std::byte* out) const {
     std::byte block[Format::kBytes] = {};
@@ -29,8 +29,11 @@ struct BlockFields {
       write_field(block, Format::group_scale(group), group_scales[group]);
       write_field(block, Format::group_min(group), group_mins[group]);
     }
+    static_assert(Format::kBitPlaneAt == detail::kAbsent, "16 codes must lie in adjacent bytes");
+#pragma GCC unroll 16
     for (int first = 0; first < Format::kValues; first += 16) {
-      for (int i = 0; i < 16; ++i) write_field(block, Format::code(first + i), codes[first + i]);
+#pragma GCC unroll 1  // which leaves it to become vector code
+      for (int i = 0; i < 16; ++i) write_field(block + i, Format::code(first), codes[first + i]);
     }
     std::memcpy(out, block, sizeof(block));
   }

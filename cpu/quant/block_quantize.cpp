@@ -18,14 +18,25 @@ using detail::Binary16;
 // Values that a thread converts to float32 at a time.
 constexpr std::int64_t kPiece = 2048;
 
-/// As bits, NaN and infinity are the largest, and the loop is vector code.
+/// The first value of the largest magnitude; NaN if any is not finite.
 template <int kCount>
-float largest_magnitude(const float* values) {
-  std::int32_t largest = 0;
-  for (int i = 0; i < kCount; ++i) {
-    largest = std::max(largest, detail::bit_cast<std::int32_t>(values[i]) & INT32_MAX);
+float extreme_of(const float* values) {
+  using namespace scale_search;
+  Lanes least = {};
+  Lanes most = {};
+  Lanes zeros = {};
+  for (int i = 0; i < kCount; i += kLanes) {
+    Lanes four;
+    std::memcpy(&four, values + i, sizeof(four));
+    least = min(least, four);
+    most = max(most, four);
+    zeros += four * 0;
   }
-  return detail::bit_cast<float>(largest);
+  if (std::isnan(zeros[0] + zeros[1] + zeros[2] + zeros[3])) return NAN;
+  const float low = std::min({least[0], least[1], least[2], least[3]});
+  const float high = std::max({most[0], most[1], most[2], most[3]});
+  if (high != -low) return std::copysign(std::max(high, -low), high + low);
+  return *std::find_if(values, values + kCount, [&](float x) { return std::abs(x) == high; });
 }
 
 /// 0 for a scale so small that it has none, which is also 0 as a float16.
@@ -33,42 +44,39 @@ float inverse_of(float scale) { return std::isinf(1 / scale) ? 0 : 1 / scale; }
 
 // The scales and roundings of these two are part of the formats as other programs write them.
 
-void choose(BlockFields<formats::Q8_0>& fields, const float* values, float largest) {
+void choose(BlockFields<formats::Q8_0>& fields, const float* values, float extreme) {
   constexpr float kUnderHalf = 0x1.fffffep-2F;  // with 0.5, the sum for this very value would be 1
-  const float scale = largest / 127;
+  const float scale = std::abs(extreme) / 127;
   const float inverse = inverse_of(scale);
   fields.scale = detail::narrow<Binary16>(scale);
   for (int i = 0; i < formats::Q8_0::kValues; ++i) {
     const float level = values[i] * inverse;
-    fields.codes[i] = static_cast<int>(level + std::copysign(kUnderHalf, level));
+    fields.codes[i] = static_cast<std::int8_t>(level + std::copysign(kUnderHalf, level));
   }
 }
 
-void choose(BlockFields<formats::Q4_0>& fields, const float* values, float largest) {
-  constexpr int kValues = formats::Q4_0::kValues;
-  int first = kValues;
-  for (int i = 0; i < kValues; ++i)
-    first = std::min(first, std::abs(values[i]) == largest ? i : kValues);
-  const float scale = values[first] / -8;
+void choose(BlockFields<formats::Q4_0>& fields, const float* values, float extreme) {
+  const float scale = extreme / -8;
   const float inverse = inverse_of(scale);
   fields.scale = detail::narrow<Binary16>(scale);
-  for (int i = 0; i < kValues; ++i) {
-    fields.codes[i] = static_cast<int>(std::min(values[i] * inverse + 8.5F, 15.0F)) - 8;
+  for (int i = 0; i < formats::Q4_0::kValues; ++i) {
+    const auto level = static_cast<std::int16_t>(values[i] * inverse + 8.5F);
+    fields.codes[i] = static_cast<std::int8_t>(std::min<std::int16_t>(level, 15) - 8);
   }
 }
 
 template <class Format>
-void choose(BlockFields<Format>& fields, const float* values, float /*largest*/) {
+void choose(BlockFields<Format>& fields, const float* values, float /*extreme*/) {
   scale_search::choose(fields, values);
 }
 
 /// Returns whether the block can hold the values.
 template <class Format>
 bool quantize_block(std::byte* out, const float* values) {
-  const float largest = largest_magnitude<Format::kValues>(values);
-  if (!std::isfinite(largest)) return false;
+  const float extreme = extreme_of<Format::kValues>(values);
+  if (std::isnan(extreme)) return false;
   BlockFields<Format> fields;
-  choose(fields, values, largest);
+  choose(fields, values, extreme);
   fields.write(out);
   return std::max(fields.scale & Binary16::kMagnitude, fields.min & Binary16::kMagnitude) <=
          Binary16::kMaxFinite;

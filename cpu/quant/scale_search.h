@@ -155,7 +155,7 @@ struct Groups {
     for (int i = 0; i < Format::kGroup; ++i) {
       const Lanes codes = kCodes.nearest((x[i] - best_min * min_unit) * inverse);
       for (int lane = 0; lane < kLanes; ++lane) {
-        fields.codes[(first + lane) * Format::kGroup + i] = static_cast<int>(codes[lane]);
+        fields.codes[(first + lane) * Format::kGroup + i] = static_cast<std::int8_t>(codes[lane]);
       }
     }
   }
@@ -194,7 +194,13 @@ void choose(BlockFields<Format>& fields, const float* values) {
   const float min_unit = value_of(fields.min) * Format::kMinSign;
   const float step = farthest(
       [&](const Four& four) { return four.step_from(four.min_below(min_unit) * min_unit); });
-  fields.scale = unit_for(step, Four::kScales.farthest(), 0.5F);
+  // For values on a grid, the unit's rounding is all the error, so take the better of two.
+  const auto miss = [&](float top) {
+    return std::abs(value_of(unit_for(step, top, 0.5F)) * top - step);
+  };
+  const float last = Four::kScales.farthest();
+  const float next = last - std::copysign(1.0F, last);
+  fields.scale = unit_for(step, miss(next) < miss(last) ? next : last, 0.5F);
   for (int i = 0; i < kFours; ++i)
     all[i].round(fields, i * kLanes, value_of(fields.scale), min_unit);
 }
