@@ -171,9 +171,9 @@ class GroupDots {
 };
 
 HWY_INLINE Words four_inputs(const InputBlock& block, int first) {
-  std::uint32_t word = 0;
+  float word = 0;  // which AMD's processors broadcast with no arithmetic unit
   std::memcpy(&word, block.codes + first, sizeof(word));
-  return words_of(word);
+  return hn::BitCast(WordLanes(), constant(word));
 }
 
 /// `kRows` rows by two vectors of a code panel. The sums stay in memory: the dot products need the
@@ -244,20 +244,40 @@ void multiply_codes(const Sums& sums, const Inputs& left, const std::byte* codes
 template <class F>
 constexpr bool kIsWide = PackedBlock<F>::kLargestCode * 128 * (F::kGroup / 4) > INT16_MAX;
 
+constexpr std::int64_t kBands = 4;
+/// A large block takes so long that the bands would no longer be read at once.
 template <class F>
-HWY_INLINE Vector add_block(Vector sums, const PackedBlock<F>& block, const InputBlock* x) {
-  unrolled<F::kValues / F::kGroup>([&](auto g) PLAIT_INLINED {
+constexpr std::int64_t kWays = F::kValues > kInputValues ? kBands : 1;
+
+/// Adds to two vectors of sums from `lane` on. Meanwhile it fetches a block's worth of lines, evenly:
+/// from `next` on, and in turn from the same place in the other bands.
+template <class F>
+HWY_INLINE void add_block(float* out, const std::byte* packed, std::int64_t lane,
+                          const InputBlock* x, const std::byte* next, std::int64_t band_bytes) {
+  constexpr int kGroups = F::kValues / F::kGroup;
+  constexpr std::int64_t kLines = kWays<F> * ceil_div(Packing<F>::kBytes / kWays<F>, kCacheLine);
+  const PackedBlock<F> blocks[] = {{packed, lane}, {packed, lane + kLanes}};
+  Vector sums[] = {read(out + lane), read(out + lane + kLanes)};
+  unrolled<kGroups>([&](auto g) PLAIT_INLINED {
     constexpr int kFirst = g * F::kGroup;
+#pragma GCC unroll 16
+    for (std::int64_t line = kLines * g / kGroups; line < kLines * (g + 1) / kGroups; ++line) {
+      prefetch_for_reading(next, line % kWays<F> * band_bytes + line / kWays<F> * kCacheLine);
+    }
     const InputBlock& inputs = x[kFirst / kInputValues];
-    GroupDots<F::kGroup, kIsWide<F>> dots;
-    unrolled<F::kGroup / 4>([&](auto word) PLAIT_INLINED {
-      dots.take(word, block.template codes<g * F::kGroup + 4 * word>(),
-                four_inputs(inputs, kFirst % kInputValues + 4 * word));
+    GroupDots<F::kGroup, kIsWide<F>> dots[2];
+    unrolled<F::kGroup / 2>([&](auto n) PLAIT_INLINED {
+      dots[n % 2].take(n / 2, blocks[n % 2].template codes<g * F::kGroup + n / 2 * 4>(),
+                       four_inputs(inputs, kFirst % kInputValues + n / 2 * 4));
     });
-    const auto [scale, offset] = block.template group<g>();
-    sums = dots.add_to(sums, scale, offset, inputs, g % 2);
+    unrolled<2>([&](auto half) PLAIT_INLINED {
+      const auto [scale, offset] = blocks[half].template group<g>();
+      sums[half] = dots[half].add_to(sums[half], scale, offset, inputs, g % 2);
+    });
+    asm volatile("" : : : "memory");  // keeps the groups, and so the fetches, apart
   });
-  return sums;
+  write(out + lane, sums[0]);
+  write(out + lane + kLanes, sums[1]);
 }
 
 // A core draws more from memory along several long runs than along one, so the panels are cut into
@@ -267,27 +287,21 @@ void multiply_packed(const Sums& sums, const InputBlock* left, const std::byte* 
                      std::int64_t pitch) {
   constexpr std::int64_t kBytes = Packing<F>::kBytes;
   const std::int64_t panels = ceil_div(sums.columns, kPanelRows);
-  const std::int64_t band = ceil_div(panels, std::int64_t{4});
+  const std::int64_t band = ceil_div(panels, kWays<F> > 1 ? kBands : std::int64_t{6});
   const std::int64_t blocks = sums.depth / F::kValues;
-  const std::int64_t ahead = std::max(std::int64_t{1024}, kBytes);
+  const std::int64_t ahead = round_up(std::int64_t{1}, kBytes);
   auto* const out = reinterpret_cast<float*>(sums.data);
   if (!sums.adds) std::fill_n(out, panels * kPanelRows, 0.F);
   for (std::int64_t first = 0; first < band; ++first) {
     for (std::int64_t i = 0; i < blocks; ++i) {
-      for (std::int64_t panel = first; panel < panels; panel += band) {
+      for (std::int64_t panel = first, turn = 0; panel < panels; panel += band, ++turn) {
         const std::byte* const block = packed + panel * pitch + i * kBytes;
-        // Each pass over a vector of rows fetches its share of what lies ahead.
-        constexpr std::int64_t kShare = kBytes * kLanes / kPanelRows;
+        const std::byte* const next =
+            address_at(block, ahead + turn % kWays<F> * (kBytes / kWays<F> - band * pitch));
 #pragma GCC unroll 1
-        for (std::int64_t lane = 0; lane < kPanelRows; lane += kLanes) {
-#pragma GCC unroll 32
-          for (std::int64_t line = 0; line < kShare; line += kCacheLine) {
-            prefetch_for_reading(block, ahead + lane / kLanes * kShare + line);
-          }
-          float* const to = out + panel * kPanelRows + lane;
-          const InputBlock* x = left + i * (F::kValues / kInputValues);
-          asm("" : "+r"(x));  // or g++ copies all of the inputs to the stack first
-          write(to, add_block(read(to), PackedBlock<F>(block, lane), x));
+        for (std::int64_t lane = 0; lane < kPanelRows; lane += 2 * kLanes) {
+          add_block<F>(out + panel * kPanelRows, block, lane,
+                       left + i * (F::kValues / kInputValues), next, band * pitch);
         }
       }
     }

@@ -52,8 +52,8 @@ struct Lookahead {
 
 /// `kRows` rows by two vectors of each of `kPanels` panels. `sums` and `right` start at the tile.
 template <class T, int kRows, int kPanels>
-HWY_NOINLINE void multiply_tile(const Sums& sums, std::byte* out, const Matrix& left,
-                                const Panels& right, const std::byte* b, Lookahead lookahead) {
+HWY_INLINE void multiply_tile(const Sums& sums, std::byte* out, const Matrix& left,
+                              const Panels& right, const std::byte* b, Lookahead lookahead) {
   using S = Sum<T>;
   const hn::ScalableTag<S> d;
   constexpr std::int64_t kHalf = hn::MaxLanes(decltype(d)());
@@ -103,34 +103,48 @@ HWY_NOINLINE void multiply_tile(const Sums& sums, std::byte* out, const Matrix& 
   }
 }
 
+/// Tiles side by side, over the panels in [first, last).
+template <class T, int kRows, int kPanels>
+HWY_NOINLINE void multiply_across(const Sums& sums, const Matrix& left, const Panels& right,
+                                  std::int64_t row, std::int64_t first, std::int64_t last,
+                                  Lookahead lookahead) {
+  constexpr std::int64_t kWidth = 2 * hn::MaxLanes(hn::ScalableTag<Sum<T>>());
+  const Matrix rows = left.from(row, 0);
+  for (std::int64_t panel = first; panel < last; panel += kPanels) {
+#pragma GCC unroll 1
+    for (std::int64_t lane = 0; lane < kPanelRows; lane += kWidth) {
+      multiply_tile<T, kRows, kPanels>(
+          sums, sums.data + row * sums.pitch + (panel * kPanelRows + lane) * sizeof(Sum<T>), rows,
+          right, right.data + panel * right.pitch + lane * sizeof(T), lookahead);
+    }
+  }
+}
+
 template <class T>
 void multiply_tiles_of(const Sums& sums, const Matrix& left, const Panels& right) {
-  static constexpr decltype(&multiply_tile<T, 1, 1>) kNarrow[] = {
-      multiply_tile<T, 1, 1>, multiply_tile<T, 2, 1>, multiply_tile<T, 3, 1>,
-      multiply_tile<T, 4, 1>, multiply_tile<T, 5, 1>, multiply_tile<T, 6, 1>};
-  static constexpr decltype(&multiply_tile<T, 1, 1>) kWide[] = {
-      multiply_tile<T, 1, 4>, multiply_tile<T, 2, 2>, multiply_tile<T, 3, 2>};
-  constexpr std::int64_t kWidth = 2 * hn::MaxLanes(hn::ScalableTag<Sum<T>>());
+  static constexpr decltype(&multiply_across<T, 1, 1>) kNarrow[] = {
+      multiply_across<T, 1, 1>, multiply_across<T, 2, 1>, multiply_across<T, 3, 1>,
+      multiply_across<T, 4, 1>, multiply_across<T, 5, 1>, multiply_across<T, 6, 1>};
+  static constexpr decltype(&multiply_across<T, 1, 1>) kWide[] = {
+      multiply_across<T, 1, 4>, multiply_across<T, 2, 2>, multiply_across<T, 3, 2>};
   const std::int64_t panels = ceil_div(sums.columns, kPanelRows);
-  const std::int64_t tiles = ceil_div(sums.rows, kTileRows);
-  // Too few rows to keep the processor busy make up for it with more panels.
-  const std::int64_t wide = sums.rows == 1 ? 4 : sums.rows <= 3 ? 2 : 1;
-  // Several tiles share out the fetching of what comes next, so that memory never rests.
-  const bool shares = tiles > 1 && right.ahead != 0 && right.step == kPanelRows * sizeof(T);
-  const Lookahead own = {right.step > kCacheLine ? right.ahead : std::int64_t{512}, right.step};
-  const std::int64_t share = ceil_div(right.step, tiles);
-  for (std::int64_t panel = 0, count = 0; panel < panels; panel += count) {
-    count = panels - panel >= wide ? wide : 1;
-    for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+  const Lookahead own = {std::int64_t{256}, right.step};
+  if (sums.rows <= kTileRows) {
+    // Too few rows to keep the processor busy make up for it with more panels.
+    const std::int64_t wide = sums.rows > 3 ? 0 : panels - panels % (sums.rows == 1 ? 4 : 2);
+    if (wide > 0) kWide[sums.rows - 1](sums, left, right, 0, 0, wide, own);
+    if (wide < panels) kNarrow[sums.rows - 1](sums, left, right, 0, wide, panels, own);
+    return;
+  }
+  // The tiles of a panel share out the fetching of the next, so that memory never rests.
+  const std::int64_t share = ceil_div(right.step, ceil_div(sums.rows, kTileRows));
+  for (std::int64_t panel = 0; panel < panels; ++panel) {
+    Lookahead next = right.is_cached ? own : Lookahead{right.pitch, share};
+    for (std::int64_t row = 0, rows = 0; row < sums.rows; row += rows) {
       const std::int64_t rest = sums.rows - row;
-      const std::int64_t rows = rest > 9 ? kTileRows : rest > kTileRows ? rest / 2 : rest;
-      for (std::int64_t lane = 0; lane < kPanelRows; lane += kWidth) {
-        (count > 1 ? kWide : kNarrow)[rows - 1](
-            sums, sums.data + row * sums.pitch + (panel * kPanelRows + lane) * sizeof(Sum<T>),
-            left.from(row, 0), right, right.data + panel * right.pitch + lane * sizeof(T),
-            shares ? Lookahead{right.ahead + tile * share * sums.depth, share} : own);
-      }
-      row += rows;
+      rows = rest > 9 ? kTileRows : rest > kTileRows ? rest / 2 : rest;
+      kNarrow[rows - 1](sums, left, right, row, panel, panel + 1, next);
+      if (!right.is_cached) next.distance += share * sums.depth;
     }
   }
 }
@@ -259,7 +273,7 @@ std::int64_t pack_whole_panels(std::byte* out, const Matrix right, std::int64_t 
     for (std::int64_t k = 0; k < depth; ++k) {
       const std::byte* const row = right.first.from(k).data;
       for (std::int64_t panel = 0; panel < panels; ++panel) {
-        prefetch_for_later(row, panel * kStep + 8 * right.first.step);
+        prefetch_for_later(row, panel * kStep + std::int64_t{8} * right.first.step);
         copy_fixed<kStep>(out + (panel * depth + k) * kStep, row + panel * kStep);
       }
     }
@@ -298,18 +312,17 @@ void pack_panels(std::byte* out, const Matrix& right, std::int64_t columns, std:
                             : width == 4 ? pack_whole_panels<4>(out, right, whole, depth)
                             : width == 8 ? pack_whole_panels<8>(out, right, whole, depth)
                                          : 0;
-  const auto copy = [&](std::int64_t panel, std::int64_t panels, std::int64_t lanes,
-                        std::int64_t k) {
-    const detail::LoopAxis<2> axes[] = {{panels, {depth * step, kPanelRows * right.pitch}},
-                                        {depth - k, {step, right.first.step}},
-                                        {lanes, {width, right.pitch}}};
-    copy_box({out + (panel * depth + k) * step, right.first.dtype},
-             {right.from(panel * kPanelRows, k).first.data, right.first.dtype}, axes, nullptr);
-  };
-  if (done < depth) copy(0, whole, kPanelRows, done);
+  if (done < depth && whole > 0) {
+    const detail::LoopAxis<2> axes[] = {{whole, {depth * step, kPanelRows * right.pitch}},
+                                        {depth - done, {step, right.first.step}},
+                                        {kPanelRows, {width, right.pitch}}};
+    copy_box({out + done * step, right.first.dtype}, {right.first.from(done).data, right.first.dtype}, axes, nullptr);
+  }
   if (columns % kPanelRows == 0) return;
-  std::memset(out + whole * depth * step, 0, depth * step);
-  copy(whole, 1, columns % kPanelRows, 0);
+  std::byte* const last = out + whole * depth * step;
+  std::memset(last, 0, depth * step);
+  copy_matrix({{last, right.first.dtype, width}, step},
+              right.from(whole * kPanelRows, 0).transposed(), depth, columns % kPanelRows);
 }
 
 const ProductKernels* products() {

@@ -35,8 +35,8 @@ struct Panels {
   ScalarType dtype;
   /// Bytes from one step to the next, and from one panel to the next.
   std::int64_t step, pitch;
-  /// If it is not in the cache: how far on lies what will be multiplied next. Otherwise 0.
-  std::int64_t ahead = 0;
+  /// If not, each panel is one run of memory, and is fetched while the one before is multiplied.
+  bool is_cached = true;
 };
 
 struct ProductKernels {

@@ -172,13 +172,13 @@ class Tiles : public ExactMethod {
     const Row& first = right.first;
     if (block.operands.right.is_packed) {
       return {right.from(block.column / kPanelRows, block.k * kPanelRows).first.data, first.dtype,
-              kPanelRows * first.step, right.pitch, block.is_first_strip ? right.pitch : 0};
+              kPanelRows * first.step, right.pitch, !block.is_first_strip};
     }
     if (!is_in_place(block)) {
       return dense_panels(block.own + staged_at_, first.dtype, block.sums.depth);
     }
     return {right.from(block.column, block.k).first.data, first.dtype, first.step,
-            kPanelRows * right.pitch, std::int64_t{0} ? std::int64_t{0} : depth * first.step};
+            kPanelRows * right.pitch};
   }
 
   void load_blocks(const Block& block) const {

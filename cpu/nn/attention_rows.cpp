@@ -64,7 +64,7 @@ class QueryRows {
       products_.multiply_tiles({results.first.data, results.pitch, heads_, columns_, count, true},
                                weights,
                                {values.first.data, values.first.dtype, values.pitch,
-                                kPanelRows * values.first.step, 16 * values.pitch});
+                                kPanelRows * values.first.step});
     });
   }
 

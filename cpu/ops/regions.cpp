@@ -63,8 +63,9 @@ void copy_box(Elements to, Elements from, std::span<const detail::LoopAxis<2>> a
 void copy_matrix(const detail::Matrix& to, const detail::Matrix& from, std::int64_t rows,
                  std::int64_t columns) {
   const std::int64_t width = element_size(to.first.dtype);
+  constexpr std::int64_t kFewRows = 32;  // which take less time than planning their copy
   if (to.first.dtype == from.first.dtype && to.first.step == width && from.first.step == width &&
-      columns * width >= kCacheLine) {
+      (rows <= kFewRows || columns * width >= kCacheLine)) {
     for (std::int64_t i = 0; i < rows; ++i) {
       std::memcpy(to.row(i).data, from.row(i).data, columns * width);
     }

@@ -55,7 +55,7 @@ struct Packing {
 
  private:
   /// Bit i goes to bit i / 4 of byte i % 4, or back. That rotates the five bits of its index by
-  /// two, X.
+  /// two, in four swaps.
   template <bool kBack>
   static std::uint32_t reorder_bits(std::uint32_t word) {
     struct Swap {
