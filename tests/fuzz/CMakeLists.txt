@@ -1,7 +1,7 @@
 find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 
-add_library(plait_fuzz_targets OBJECT dlpack.cpp names.cpp npy.cpp safetensors.cpp target.cpp
-  view_model.cpp views.cpp)
+add_library(plait_fuzz_targets OBJECT dlpack.cpp gguf.cpp names.cpp npy.cpp safetensors.cpp
+  target.cpp view_model.cpp views.cpp)
 target_include_directories(plait_fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(plait_fuzz_targets PUBLIC plait::plait PRIVATE nlohmann_json::nlohmann_json)
 

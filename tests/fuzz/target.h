@@ -44,8 +44,9 @@ struct Target {
   std::vector<std::string> (*seeds)();
 };
 
-extern const Target kDlpack, kNames, kNpy, kSafetensors, kViews;
-inline constexpr const Target* kTargets[] = {&kDlpack, &kNames, &kNpy, &kSafetensors, &kViews};
+extern const Target kDlpack, kGguf, kNames, kNpy, kSafetensors, kViews;
+inline constexpr const Target* kTargets[] = {&kDlpack, &kGguf,        &kNames,
+                                             &kNpy,    &kSafetensors, &kViews};
 
 /// Throws `std::logic_error` unless the promise `holds`.
 void require(bool holds, const char* promise);

@@ -50,7 +50,7 @@ def test_complex_numbers_keep_both_parts():
         plait.full((), Rotation())
 
 
-@pytest.mark.parametrize("name", ["model.pt", "model.NPZ", "model.gguf"])
+@pytest.mark.parametrize("name", ["model.pt", "model.NPZ", "model.onnx"])
 def test_save_refuses_the_name_of_another_format(name, tmp_path):
     for saved in (grid(), {"x": grid()}):
         with pytest.raises(plait.Error, match="not as"):

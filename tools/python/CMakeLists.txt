@@ -27,6 +27,7 @@ nanobind_add_module(plait_extension NB_DOMAIN plait NB_SUPPRESS_WARNINGS PROTECT
   functional.cpp
   gathering.cpp
   generate.cpp
+  gguf_metadata.cpp
   indexing.cpp
   module.cpp
   nn.cpp

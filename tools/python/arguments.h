@@ -71,6 +71,8 @@ Tensor tensor_of_values(nb::handle values, std::optional<ScalarType> dtype);
 struct Index;
 struct NamedTensors;
 struct NamedText;
+struct NamedValues;
+struct NamedWeights;
 struct Saveable;
 struct Values;
 
@@ -88,6 +90,8 @@ constexpr auto like_name() {
   if constexpr (std::is_same_v<T, Index>) return const_name("plait.typing.Index");
   if constexpr (std::is_same_v<T, NamedTensors>) return const_name("plait.typing.NamedTensors");
   if constexpr (std::is_same_v<T, NamedText>) return const_name("plait.typing.NamedText");
+  if constexpr (std::is_same_v<T, NamedValues>) return const_name("plait.typing.NamedValues");
+  if constexpr (std::is_same_v<T, NamedWeights>) return const_name("plait.typing.NamedWeights");
   if constexpr (std::is_same_v<T, Saveable>) return const_name("plait.typing.Saveable");
   if constexpr (std::is_same_v<T, Values>) return const_name("plait.typing.Values");
 }

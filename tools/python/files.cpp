@@ -6,6 +6,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 #include <plait/io/file_format.h>
+#include <plait/io/gguf.h>
 #include <plait/io/npy.h>
 #include <plait/io/safetensors.h>
 #include <plait/message.h>
@@ -13,6 +14,7 @@
 #include <algorithm>
 
 #include "tools/python/binding.h"
+#include "tools/python/gguf_metadata.h"
 
 namespace plait::python {
 namespace {
@@ -20,9 +22,12 @@ namespace {
 using Path = std::filesystem::path;
 
 nb::any load(const Path& path) {
-  using Contents = std::variant<Tensor, io::TensorMap>;
+  using Contents = std::variant<Tensor, io::TensorMap, io::GgufTensors>;
   return nb::borrow<nb::any>(nb::cast(without_gil([&] {
-    return io::is_npy(path) ? Contents(io::load_npy(path)) : Contents(io::load_safetensors(path));
+    const io::FileFormat format = io::format_from_contents(path);
+    if (format == io::FileFormat::Npy) return Contents(io::load_npy(path));
+    if (format == io::FileFormat::Gguf) return Contents(io::load_gguf(path));
+    return Contents(io::load_safetensors(path));
   })));
 }
 
@@ -32,25 +37,49 @@ std::string read_text(const char* expected, nb::handle text) {
   return result;
 }
 
+/// A dict whose keys are text, with each value as `read_value` reads it.
+template <class Map, class Read>
+Map read_dict(const char* expected, nb::handle dict, const Read& read_value) {
+  if (!nb::hasattr(dict, "items")) refuse_type(expected, dict);
+  Map map;
+  for (const nb::handle item : dict.attr("items")()) {
+    const nb::object value = item[1];
+    map[read_text("Unicode text as a name or a key", item[0])] = read_value(value);
+  }
+  return map;
+}
+
 void save_many(const Context& context, Like<NamedTensors> arrays, const Path& path,
                std::optional<Like<NamedText>> metadata) {
-  if (!nb::hasattr(arrays.object, "items")) refuse_type("a dict of tensors", arrays.object);
-  io::TensorMap tensors;
-  for (const nb::handle item : arrays.object.attr("items")()) {
-    const nb::object array = item[1];
-    tensors[read_text("Unicode text as a tensor's name", item[0])] =
-        read(Like<Tensor>{array}, context.stream);
-  }
+  const auto tensors =
+      read_dict<io::TensorMap>("a dict of tensors", arrays.object, [&](nb::handle array) {
+        if (nb::isinstance<nn::Weight>(array)) {
+          fail(ErrorCode::InvalidArgument, "save", "safetensors cannot hold the weight ",
+               nb::cast<const nn::Weight&>(array), "; dequantize() it, or write a .gguf");
+        }
+        return read(Like<Tensor>{array}, context.stream);
+      });
   io::Metadata text;
   if (metadata) {
-    if (!nb::hasattr(metadata->object, "items"))
-      refuse_type("a dict as metadata", metadata->object);
-    for (const nb::handle item : metadata->object.attr("items")()) {
-      text[read_text("Unicode text as a key of metadata", item[0])] =
-          read_text("Unicode text as a value of metadata", item[1]);
-    }
+    text = read_dict<io::Metadata>("a dict as metadata", metadata->object, [](nb::handle value) {
+      return read_text("Unicode text as a value of metadata", value);
+    });
   }
   without_gil([&] { io::save_safetensors(tensors, path, text, context); });
+}
+
+void save_gguf(const Context& context, Like<NamedWeights> arrays, const Path& path,
+               std::optional<Like<NamedValues>> metadata) {
+  const auto tensors = read_dict<io::GgufTensors>(
+      "a dict of tensors", arrays.object, [&](nb::handle array) -> io::GgufTensors::mapped_type {
+        if (nb::isinstance<nn::Weight>(array)) return nb::cast<nn::Weight>(array);
+        return read(Like<Tensor>{array}, context.stream);
+      });
+  io::GgufMetadata values;
+  if (metadata) {
+    values = read_dict<io::GgufMetadata>("a dict as metadata", metadata->object, read_gguf_value);
+  }
+  without_gil([&] { io::save_gguf(tensors, path, values, context); });
 }
 
 void save_one(const Context& context, Like<Tensor> array, const Path& path) {
@@ -58,18 +87,20 @@ void save_one(const Context& context, Like<Tensor> array, const Path& path) {
   without_gil([&] { io::save_npy(tensor, path, context); });
 }
 
-/// The object decides the format. A name that promises another is refused, as no other reader would
-/// open the file.
+/// The object decides the format, unless the name asks for GGUF. A name that promises another is
+/// refused, as no other reader would open the file.
 void save(const Context& context, Like<Saveable> saved, const Path& path,
-          std::optional<Like<NamedText>> metadata) {
+          std::optional<Like<NamedValues>> metadata) {
   const std::string suffix = path.extension().string();
   const std::optional<io::FileFormat> promised = io::format_from_name(path);
   if (nb::hasattr(saved.object, "items")) {
+    if (promised == io::FileFormat::Gguf) return save_gguf(context, {saved.object}, path, metadata);
     if (promised && promised != io::FileFormat::Safetensors) {
       fail(ErrorCode::InvalidArgument, "save", "a dict is written as one safetensors file, not as ",
-           suffix, "; name it .safetensors");
+           suffix, "; name it .safetensors or .gguf");
     }
-    return save_many(context, {saved.object}, path, metadata);
+    return save_many(context, {saved.object}, path,
+                     metadata ? std::optional(Like<NamedText>{metadata->object}) : std::nullopt);
   }
   if (promised == io::FileFormat::Safetensors || (metadata && nb::bool_(metadata->object))) {
     fail(ErrorCode::InvalidArgument, "save",
@@ -112,21 +143,61 @@ void bind_readers(nb::module_& module) {
       .def("tensor", &NpyFile::tensor, WithoutGil());
 }
 
+nb::typed<nb::dict, nb::str, nb::any> gguf_metadata(const io::GgufFile& file, bool typed) {
+  nb::dict metadata;
+  for (const auto& [key, value] : file.metadata()) {
+    metadata[nb::cast(key)] = typed ? nb::cast(value, nb::rv_policy::copy) : to_python(value);
+  }
+  return metadata;
+}
+
+void bind_gguf_reader(nb::module_& module) {
+  using io::GgufEntry;
+  using io::GgufFile;
+  nb::class_<GgufEntry>(module, "GgufEntry", "What a file says about one tensor.")
+      .def_ro("name", &GgufEntry::name)
+      .def_ro("type", &GgufEntry::type, "As the format spells it: F32, Q4_K.")
+      .def_prop_ro(
+          "sizes", [](const GgufEntry& self) { return to_tuple(self.sizes); }, "Outermost first.")
+      .def_ro("nbytes", &GgufEntry::nbytes)
+      .def("scalar_type", &GgufEntry::scalar_type, "None for a block format.");
+  nb::class_<GgufFile>(module, "GgufFile",
+                       "An open file, or all the parts of a split one; only headers are read.")
+      .def(nb::init<const Path&>(), "path"_a, WithoutGil())
+      .def(
+          "entries", [](const GgufFile& self) { return self.entries(); }, "In order of name.")
+      .def("metadata", gguf_metadata, nb::kw_only(), "typed"_a = false,
+           "Python's values; or if `typed`, GgufValues, which are saved exactly as they were.")
+      .def("parts", &GgufFile::parts)
+      .def("tensor", &GgufFile::tensor, "name"_a, WithoutGil(),
+           "A read-only view of the mapped file, for a plain type.")
+      .def("weight", &GgufFile::weight, "name"_a, WithoutGil(),
+           "The same for a block format or a matrix of floats.")
+      .def("bytes", &GgufFile::bytes, "name"_a, WithoutGil(),
+           "The same data as uint8, whatever its type.");
+}
+
 }  // namespace
 
 void bind_files(nb::module_& module) {
   module.def(
       "load", load, "path"_a,
-      "A dict of tensors from a safetensors file or index, or one tensor from a .npy file.\n\n"
-      "The contents decide which. The tensors are read-only views of the mapped file.");
-  def_with_context(module, "save", save, "obj"_a, "path"_a, "metadata"_a = nb::none(),
-                   "Writes a dict as safetensors, or one tensor as .npy, whole or not at all.");
+      "A dict of tensors from safetensors, an index or GGUF, or one tensor from a .npy file.\n\n"
+      "The contents decide which. The tensors are read-only views of the mapped file. GGUF's block "
+      "formats come as nn.Weights.");
+  def_with_context(
+      module, "save", save, "obj"_a, "path"_a, "metadata"_a = nb::none(),
+      "Writes a dict as safetensors or .gguf, or one tensor as .npy, whole or not at all.");
 
   nb::module_ files = module.def_submodule("io", "The file formats, one by one.");
   bind_readers(files);
+  bind_gguf_value(files);
+  bind_gguf_reader(files);
   files.def("is_npy", io::is_npy, "path"_a, WithoutGil());
+  files.def("load_gguf", io::load_gguf, "path"_a, WithoutGil());
   files.def("load_npy", io::load_npy, "path"_a, WithoutGil());
   files.def("load_safetensors", io::load_safetensors, "path"_a, WithoutGil());
+  def_with_context(files, "save_gguf", save_gguf, "tensors"_a, "path"_a, "metadata"_a = nb::none());
   def_with_context(files, "save_npy", save_one, "tensor"_a, "path"_a);
   def_with_context(files, "save_safetensors", save_many, "tensors"_a, "path"_a,
                    "metadata"_a = nb::none());

@@ -298,7 +298,7 @@ TEST_F(ConvertCommand, BadRequestsGetOneLineAndWriteNothing) {
       {{"convert", ".", "out"}, "is a folder"},
       {{"convert", "in", "."}, "is a folder"},
       {{"convert", "in", ""}, "not a file name"},
-      {{"convert", "in", "out.gguf"}, "does not write"},
+      {{"convert", "in", "out.onnx"}, "does not write"},
       {{"convert", "in", "out", "--dtype", "int8"}, "floating dtype"},
       {{"convert", "in", "out", "--dtype", "qint8"}, "--dtype float8_e4m3fn --scale channel"},
       {{"convert", "in", "out", "--dtype", "float17"}, "float17"},

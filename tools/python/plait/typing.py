@@ -12,7 +12,7 @@ from typing import (
     TypeAlias,
 )
 
-from plait._core import Device, Layout, MemoryFormat, ScalarType, Tensor
+from plait._core import Device, Layout, MemoryFormat, ScalarType, Tensor, nn
 
 
 class SupportsDLPack(Protocol):
@@ -43,4 +43,6 @@ Index: TypeAlias = AxisIndex | tuple[AxisIndex, ...]
 
 NamedTensors: TypeAlias = Mapping[str, SupportsDLPack]
 NamedText: TypeAlias = Mapping[str, str]
-Saveable: TypeAlias = SupportsDLPack | NamedTensors
+NamedValues: TypeAlias = Mapping[str, object]
+NamedWeights: TypeAlias = Mapping[str, SupportsDLPack | nn.Weight]
+Saveable: TypeAlias = SupportsDLPack | NamedWeights

@@ -50,6 +50,7 @@ class HeaderWriter {
     if (key.empty() || !is_utf8(key)) {
       fail(ErrorCode::InvalidArgument, "save", "the key ", quote(key), " is empty or not UTF-8");
     }
+    check_limit(key.size(), kMaxKeyBytes, "bytes in a name");
     string(key);
     number<std::uint32_t>(value.type());
     write_value(value, 1);

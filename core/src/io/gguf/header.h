@@ -20,6 +20,8 @@ inline constexpr const char* kAlignmentKey = "general.alignment";
 /// Of keys and arrays within arrays together, each of which takes over 100 bytes of memory.
 inline constexpr std::uint64_t kMaxValues = 100'000;
 inline constexpr int kMaxNesting = 16;
+/// The format's limit for a key. A tensor's name that is read gets the same.
+inline constexpr std::size_t kMaxKeyBytes = 65'535;
 /// A huge page. Each tensor is padded to the alignment, so it must not be just any number.
 inline constexpr std::int64_t kMaxAlignment = 2 << 20;
 

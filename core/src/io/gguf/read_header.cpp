@@ -70,7 +70,7 @@ class HeaderReader {
 
   /// Valid until the next call.
   std::string_view take(std::uint64_t count) {
-    check_room(count, 1, "more of its header");
+    check_room(count, 1, "more bytes of header");
     const auto bytes = static_cast<std::int64_t>(count);
     if (at_ + bytes > window_start_ + std::ssize(window_)) {
       window_start_ = at_;
@@ -102,7 +102,9 @@ class HeaderReader {
   }
 
   void read_name() {
-    subject_ = string();
+    const std::string_view name = string();
+    if (name.size() > kMaxKeyBytes) past_limit(kMaxKeyBytes, "bytes in a name");
+    subject_ = name;
     if (!is_utf8(subject_)) file_.damaged("the name ", quote(subject_), " is not UTF-8");
   }
 
