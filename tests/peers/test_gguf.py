@@ -14,7 +14,8 @@ from gguf import GGMLQuantizationType as Type
 from gguf import GGUFValueType as ValueType
 from safetensors.numpy import load_file, save_file
 
-FORMATS = "q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs mxfp4".split()
+FORMATS = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "iq4_nl", "iq4_xs", "mxfp4"]
+FORMATS += [f"q{bits}_k" for bits in range(2, 7)]
 DTYPES = ["float16", "float32", "float64", "int8", "int16", "int32", "int64"]
 SCALARS = {
     "uint8": 255,

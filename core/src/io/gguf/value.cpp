@@ -105,7 +105,11 @@ GgufValue GgufValue::at(std::size_t index) const {
   return bytes_.substr(start, ends_[index] - start);
 }
 
-bool GgufValue::operator==(const GgufValue& other) const = default;
+// Not defaulted: on a type that holds itself, that crashes clang 14.
+bool GgufValue::operator==(const GgufValue& other) const {
+  return type_ == other.type_ && element_type_ == other.element_type_ && bytes_ == other.bytes_ &&
+         ends_ == other.ends_ && arrays_ == other.arrays_;
+}
 
 std::string to_string(const GgufValue& value) {
   if (const std::string* text = value.text()) return quote(*text);
