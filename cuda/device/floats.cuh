@@ -123,17 +123,27 @@ __device__ inline void write_run(const Row& row, std::int64_t first, std::int64_
   });
 }
 
+/// So many products are summed in float32, and those sums in float64, in which a long total still
+/// takes up a small term.
+inline constexpr int kTermsPerSum = 256;
+
 /// The part of `a · b` in every `stride`th run, from the `first_run`th.
-__device__ inline float dot(const Row& a, const Row& b, std::int64_t length, int first_run,
-                            int stride) {
-  float total = 0;
-  for (std::int64_t k = first_run * Run::kLength; k < length; k += stride * Run::kLength) {
-    const Run left = read_run(a, k, length);
-    const Run right = read_run(b, k, length);
+template <class Left>
+__device__ float dot(const Left& a, const Row& b, std::int64_t length, int first_run, int stride) {
+  double total = 0;
+  for (std::int64_t k = first_run * Run::kLength; k < length;) {
+    float sum = 0;
+#pragma unroll 1
+    for (int terms = 0; terms < kTermsPerSum && k < length; terms += Run::kLength) {
+      const Run left = read_run(a, k, length);
+      const Run right = read_run(b, k, length);
 #pragma unroll
-    for (int i = 0; i < Run::kLength; ++i) total = fmaf(left.values[i], right.values[i], total);
+      for (int i = 0; i < Run::kLength; ++i) sum = fmaf(left.values[i], right.values[i], sum);
+      k += stride * Run::kLength;
+    }
+    total += sum;
   }
-  return total;
+  return static_cast<float>(total);
 }
 
 struct Plus {

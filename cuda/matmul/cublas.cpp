@@ -102,12 +102,21 @@ bool dtypes_suit(const LinearPlan& plan) {
   return out == kFloat32 || (out == x && (plan.bias.data == nullptr || plan.bias.dtype == out));
 }
 
+/// Whether the plan is a dense product and a bias alone, and no longer than a model's: cuBLAS does
+/// not promise to sum in blocks.
+bool is_plain(const LinearPlan& plan) {
+  constexpr std::int64_t kMostInputs = 1 << 16;
+  return plan.weight.format == nn::WeightFormat::Dense && plan.activation == nn::Activation::None &&
+         plan.rows.data[2] == nullptr && plan.rows.data[3] == nullptr && plan.inputs > 0 &&
+         plan.inputs <= kMostInputs;
+}
+
 }  // namespace
 
 bool has_cublas() { return cublas().is_whole(); }
 
 bool try_cublas(const LinearPlan& plan, const Stream& bound) {
-  if (plan.rows.rank != 1 || plan.inputs == 0 || !dtypes_suit(plan)) return false;
+  if (plan.rows.rank != 1 || !is_plain(plan) || !dtypes_suit(plan)) return false;
   const auto rows_of = [&](int operand, std::int64_t length) {
     const std::int64_t pitch = plan.rows.inner().strides[operand] * plan.rows.widths[operand];
     return operand_of({plan.rows.row(operand, 0), pitch}, plan.rows.numel, length);

@@ -13,7 +13,7 @@ bool has_cublas();
 
 /// Enqueues the product on `bound`, whose GPU is current. Returns false, with the whole output
 /// still to be written, if cuBLAS is not installed, has no memory to work in, or does not take
-/// these dtypes and strides.
+/// these dtypes, strides and options.
 bool try_cublas(const LinearPlan& plan, const Stream& bound);
 
 }  // namespace plait::detail::gpu

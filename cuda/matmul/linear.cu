@@ -1,8 +1,9 @@
 // Products of a few rows, for each way that a weight can lie, and those of many rows that cuBLAS
 // does not take.
 
-#include "cuda/device/floats.cuh"
+#include "core/src/ops/math/formulas.h"
 #include "cuda/device/launch.cuh"
+#include "cuda/device/weights.cuh"
 #include "cuda/matmul/kernels.h"
 #include "cuda/runtime/kernels.h"
 
@@ -18,8 +19,35 @@ __host__ __device__ bool lies_by_rows(const LinearPlan& plan) {
          std::abs(plan.weight.data.first.step) <= std::abs(plan.weight.data.pitch);
 }
 
-__device__ void finish(const LinearPlan& plan, const Row& out, std::int64_t column, float sum) {
-  write(out, column, plan.bias.data != nullptr ? sum + read(plan.bias, column) : sum);
+template <ElementwiseOp kOp>
+__device__ float apply(float value) {
+  return math::Formula<kOp>::of(math::Target<true>(), value, 0.0F, 0.0F, 0.0F);
+}
+
+__device__ float activate(nn::Activation activation, float value) {
+  switch (activation) {
+    case nn::Activation::None:
+      break;
+    case nn::Activation::Relu:
+      return apply<ElementwiseOp::Maximum>(value);
+    case nn::Activation::Gelu:
+      return apply<ElementwiseOp::Gelu>(value);
+    case nn::Activation::GeluTanh:
+      return apply<ElementwiseOp::GeluTanh>(value);
+    case nn::Activation::Silu:
+      return apply<ElementwiseOp::Silu>(value);
+  }
+  return value;
+}
+
+/// From a sum to its output. Only this thread touches that, so it may be an input here too.
+__device__ __attribute__((noinline)) void finish(const LinearPlan& plan, std::int64_t row,
+                                                 std::int64_t column, float value) {
+  if (plan.bias.data != nullptr) value += read(plan.bias, column);
+  value = activate(plan.activation, value);
+  if (plan.rows.data[2] != nullptr) value *= read(plan.rows.row(2, row), column);
+  if (plan.rows.data[3] != nullptr) value += read(plan.rows.row(3, row), column);
+  write(plan.rows.row(0, row), column, value);
 }
 
 /// For [N, K]: a warp for each output. Neighbouring warps take the same weights to other rows.
@@ -30,9 +58,9 @@ __global__ void __launch_bounds__(kThreads) dots_kernel(const __grid_constant__ 
     const std::int64_t row = item % plan.rows.numel;
     const std::int64_t column = item / plan.rows.numel;
     const float part =
-        dot(plan.weight.data.row(column), plan.rows.row(1, row), plan.inputs, lane, kWarpLanes);
+        dot(WeightRow{plan.weight, column}, plan.rows.row(1, row), plan.inputs, lane, kWarpLanes);
     const float sum = across_warp(part, Plus());
-    if (lane == 0) finish(plan, plan.rows.row(0, row), column, sum);
+    if (lane == 0) finish(plan, row, column, sum);
   }
 }
 
@@ -50,14 +78,14 @@ __global__ void __launch_bounds__(kThreads) sums_kernel(const __grid_constant__ 
     const std::int64_t row = item % plan.rows.numel;
     const std::int64_t column = item / plan.rows.numel * kStrip + place;
     const bool inside = column < plan.outputs;
-    parts[slice][place] = inside ? dot(plan.weight.data.row(column), plan.rows.row(1, row),
+    parts[slice][place] = inside ? dot(WeightRow{plan.weight, column}, plan.rows.row(1, row),
                                        plan.inputs, static_cast<int>(slice), kSlices)
                                  : 0;
     __syncthreads();
     if (slice == 0 && inside) {
       float sum = 0;
       for (const auto& part : parts) sum += part[place];
-      finish(plan, plan.rows.row(0, row), column, sum);
+      finish(plan, row, column, sum);
     }
     __syncthreads();
   }
@@ -82,7 +110,7 @@ __device__ void read_weights(Tile& tile, const LinearPlan& plan, std::int64_t fi
     const unsigned k = along_k ? i % kTileDepth : i / kTile;
     const unsigned column = along_k ? i / kTileDepth : i % kTile;
     const bool inside = first_column + column < plan.outputs && first_k + k < plan.inputs;
-    tile[k][column] = inside ? read(plan.weight.data.row(first_column + column), first_k + k) : 0;
+    tile[k][column] = inside ? read(plan.weight, first_column + column, first_k + k) : 0;
   }
 }
 
@@ -102,6 +130,7 @@ __global__ void __launch_bounds__(kThreads) tiles_kernel(const __grid_constant__
       if (first_row + i * kSide < plan.rows.numel) x[i] = plan.rows.row(1, first_row + i * kSide);
     }
     float sums[kShare][kShare] = {};
+    double totals[kShare][kShare] = {};
     for (std::int64_t first_k = 0; first_k < plan.inputs; first_k += kTileDepth) {
 #pragma unroll
       for (int i = 0; i < kShare; ++i) {
@@ -122,15 +151,22 @@ __global__ void __launch_bounds__(kThreads) tiles_kernel(const __grid_constant__
         }
       }
       __syncthreads();
+      if ((first_k + kTileDepth) % kTermsPerSum != 0) continue;
+#pragma unroll
+      for (int i = 0; i < kShare * kShare; ++i) {
+        totals[i / kShare][i % kShare] += sums[i / kShare][i % kShare];
+        sums[i / kShare][i % kShare] = 0;
+      }
     }
 #pragma unroll
     for (int i = 0; i < kShare; ++i) {
-      if (first_row + i * kSide >= plan.rows.numel) continue;
-      const Row out = plan.rows.row(0, first_row + i * kSide);
+      const std::int64_t row = first_row + i * kSide;
+      if (row >= plan.rows.numel) continue;
 #pragma unroll
       for (int j = 0; j < kShare; ++j) {
         const std::int64_t column = first_column + across + j * kSide;
-        if (column < plan.outputs) finish(plan, out, column, sums[i][j]);
+        if (column < plan.outputs)
+          finish(plan, row, column, static_cast<float>(totals[i][j] + sums[i][j]));
       }
     }
   }
@@ -138,8 +174,7 @@ __global__ void __launch_bounds__(kThreads) tiles_kernel(const __grid_constant__
 
 __global__ void __launch_bounds__(kThreads) bias_kernel(const __grid_constant__ LinearPlan plan) {
   for (std::int64_t row = blockIdx.x; row < plan.rows.numel; row += gridDim.x) {
-    const Row out = plan.rows.row(0, row);
-    for (std::int64_t i = threadIdx.x; i < plan.outputs; i += kThreads) finish(plan, out, i, 0);
+    for (std::int64_t i = threadIdx.x; i < plan.outputs; i += kThreads) finish(plan, row, i, 0);
   }
 }
 

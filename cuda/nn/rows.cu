@@ -3,6 +3,7 @@
 #include "core/src/nn/plan.h"
 #include "cuda/device/floats.cuh"
 #include "cuda/device/launch.cuh"
+#include "cuda/device/weights.cuh"
 #include "cuda/runtime/kernels.h"
 
 namespace plait::detail::gpu {
@@ -14,7 +15,7 @@ __global__ void __launch_bounds__(kMostRowThreads)
     const Row out = plan.rows.row(0, row);
     const std::int64_t id = plan.rows.row(1, row).integer();
     for (std::int64_t i = threadIdx.x; i < plan.length; i += blockDim.x) {
-      write(out, i, id >= 0 && id < plan.table_rows ? read(plan.table.data.row(id), i) : NAN);
+      write(out, i, id >= 0 && id < plan.table_rows ? read(plan.table, id, i) : NAN);
     }
   }
 }
