@@ -9,17 +9,23 @@ import argparse
 import ctypes
 import sys
 import timeit
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import gguf
 import numpy as np
-
 import plait
 
 ROW = 1024
 ROWS = 1024
 
+Array = np.typing.NDArray[Any]
+Kind = gguf.GGMLQuantizationType
+Quantizer = Callable[[Array, Kind], Array]
 
-def samples(model):
+
+def samples(model: str | None) -> Iterator[tuple[str, Array]]:
     rng = np.random.default_rng(0)
     normal = rng.standard_normal((ROWS, ROW))
     if model:
@@ -37,27 +43,27 @@ def samples(model):
     yield "tiny", normal * 1e-5
 
 
-def ggml_quantize(library, values, kind):
+def ggml_quantize(library: ctypes.CDLL, values: Array, kind: Kind) -> Array:
     blocks = np.empty(gguf.quant_shape_to_byte_shape(values.shape, kind), np.uint8)
     sizes = map(ctypes.c_int64, (0, *values.shape))
     library.ggml_quantize_chunk(kind.value, values.ctypes, blocks.ctypes, *sizes, None)
     return blocks
 
 
-def plait_quantize(_library, values, kind):
+def plait_quantize(values: Array, kind: Kind) -> Array:
     weight = plait.nn.Weight.quantize(plait.from_dlpack(values), kind.name.lower())
     return np.from_dlpack(weight.data())
 
 
-def measure(quantize, library, values, kind):
+def measure(quantize: Quantizer, values: Array, kind: Kind) -> tuple[float, float]:
     """The RMS error over that of the values, and nanoseconds for each value."""
     exact = values.astype(np.float64)
-    miss = gguf.quants.dequantize(quantize(library, values, kind), kind) - exact
-    seconds = min(timeit.repeat(lambda: quantize(library, values, kind), number=1, repeat=3))
-    return np.linalg.norm(miss) / np.linalg.norm(exact), seconds * 1e9 / values.size
+    miss = gguf.quants.dequantize(quantize(values, kind), kind) - exact
+    seconds = min(timeit.repeat(lambda: quantize(values, kind), number=1, repeat=3))
+    return float(np.linalg.norm(miss) / np.linalg.norm(exact)), seconds * 1e9 / values.size
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=ctypes.CDLL)
     parser.add_argument("model", nargs="?", help="the first 64 rows of each matrix are used")
@@ -66,10 +72,10 @@ def main():
     print(f"{'':20}{'error':>10}{'ggml':>10}{'ratio':>7}{'ns':>7}{'ggml':>7}")
     is_worse = False
     for name, sample in samples(arguments.model):
-        for kind in map(gguf.GGMLQuantizationType.__getitem__, ["Q8_0", "Q4_0", "Q4_K", "Q6_K"]):
-            job = arguments.library, sample.astype(np.float32), kind
-            error, time = measure(plait_quantize, *job)
-            theirs, their_time = measure(ggml_quantize, *job)
+        for kind in Kind.Q8_0, Kind.Q4_0, Kind.Q4_K, Kind.Q6_K:
+            values = sample.astype(np.float32)
+            error, time = measure(plait_quantize, values, kind)
+            theirs, their_time = measure(partial(ggml_quantize, arguments.library), values, kind)
             is_worse |= error > theirs
             errors = f"{error:10.3g}{theirs:10.3g}{error / theirs:7.3f}"
             print(f"{name:14}{kind.name:6}{errors}{time:7.2f}{their_time:7.2f}")

@@ -20,6 +20,9 @@ x[0] = [1.0, 2]
 assert_type((2 * x[x > 0, [1]] + x).sum(0, keepdim=True), plait.Tensor)
 assert_type(plait.topk(x, 1).indices, plait.Tensor)
 assert_type(plait.functional.interpolate(plait.randn(1, 1, 2), scale_factor=2), plait.Tensor)
+weight = plait.nn.Weight.quantize(plait.ones(2, 32), "q8_0").packed()
+assert_type(weight.shape, tuple[int, ...])
+assert_type(plait.functional.linear(x, weight, activation="silu"), plait.Tensor)
 plait.save({"x": x}, Path("x.safetensors"), metadata={"format": "pt"})
 
 try:

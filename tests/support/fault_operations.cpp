@@ -101,6 +101,15 @@ std::vector<FaultOperation> fault_operations() {
       {"embedding", DOES(nn::embedding(s.out, s.x, ids(s, 16), s.context))},
       {"linear", DOES(nn::linear(s.out, s.x, s.y, s.y.select(0, 0), s.context))},
       {"linear of one row", DOES(nn::linear(s.out.select(0, 0), s.x.select(0, 0), s.parts[1], {}, s.context))},
+      {"blocks", [](Scene& s) {
+         const nn::Weight weight = nn::Weight::quantize(s.x.view({8, 32}), nn::WeightFormat::Q4_0, s.context);
+         return nn::Weight::from_blocks(weight.packed(s.context).data(s.context), weight.format()).dequantize(kFloat16, s.context);
+       }},
+      {"a scaled weight", [](Scene& s) {
+         const nn::Weight weight(s.y.to(kInt8, s.context), {full({}, 0.5)}, s.context);
+         nn::linear(s.out, s.x, weight.packed(s.context), {.residual = s.out, .precision = Precision::Fast}, s.context);
+         return Tensor();
+       }},
       {"layer_norm", DOES(nn::layer_norm(s.x, s.x, s.y.select(1, 0), s.y.select(1, 1), 1e-5, s.context))},
       {"rope", DOES(nn::rope(s.out, s.x, ids(s, 16), {}, s.context))},
       {"attention", [](Scene& s) {

@@ -55,6 +55,19 @@ TEST_F(CudaNn, CublasTakesProductsOfManyRows) {
 #endif
 }
 
+TEST_F(CudaNn, LongSumsAreBlocked) {
+  // A running float32 sum of these is off by 6e-5 after 2^13, and by 1e-2 after 2^20.
+  const auto check = [](std::int64_t rows, std::int64_t length, const Tensor& weights) {
+    const Tensor out = empty({rows, 1}, on_gpu(kFloat32));
+    nn::linear(out, full({}, 0.1, on_gpu(kFloat32)).expand({rows, length}),
+               weights.expand({1, length}));
+    EXPECT_TRUE(out.cpu().allclose(full({rows, 1}, 0.1 * static_cast<double>(length)), 1e-5))
+        << out;
+  };
+  check(1, 1 << 20, ones({}, on_gpu(kFloat32)));
+  check(9, 1 << 13, ones({}, on_gpu(kFloat16)));
+}
+
 TEST_F(CudaNn, ProductsRunOnAGpuThatIsNotCurrent) {
   if (cu::device_count() < 2) GTEST_SKIP() << "it needs two GPUs";
   check_products(kOtherGpu);
