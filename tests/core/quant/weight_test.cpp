@@ -76,7 +76,7 @@ std::vector<Weight> every_weight(std::int64_t rows, std::int64_t columns) {
 
 /// These first, and then zeros.
 Tensor padded(const std::vector<float>& first, std::int64_t length = 32) {
-  const Tensor row = zeros({1, length});
+  Tensor row = zeros({1, length});
   std::copy(first.begin(), first.end(), row.mutable_data_ptr<float>());
   return row;
 }
