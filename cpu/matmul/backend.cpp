@@ -3,7 +3,8 @@
 #include "core/src/backend/backend.h"
 
 #include <algorithm>
-#include <utility>
+#include <cstring>
+#include <tuple>
 
 #include "core/src/matmul/plan.h"
 #include "core/src/ops/math/complex.h"
@@ -15,7 +16,7 @@ namespace {
 using detail::LinearPlan;
 using detail::MatmulPlan;
 
-// Up to this many multiply-adds, finding the blocks would cost more than the product.
+// Up to this many steps, finding the blocks would cost more than the product.
 constexpr std::int64_t kTiny = 256;
 
 /// The rows that are evenly spaced make one product of the batch.
@@ -59,52 +60,28 @@ class BatchedProduct : public Product {
   const MatmulPlan& plan_;
 };
 
-/// The same with its sides exchanged. The right one is dense, and not packed.
-class TransposedProduct : public Product {
- public:
-  explicit TransposedProduct(const Product& original) : Product(original), original_(original) {
-    std::swap(rows, columns);
-  }
-
-  Operands at(std::int64_t entry) const override {
-    const Operands given = original_.at(entry);
-    return {given.out.transposed(),
-            given.right.data,
-            {given.left},
-            given.bias.transposed(),
-            given.multiplier.transposed(),
-            given.residual.transposed()};
-  }
-
- private:
-  const Product& original_;
-};
-
-void multiply_exactly(const Product& product, const Context& context) {
-  const detail::WeightView right = product.at(0).right;
-  // So that the longer side fills the panels.
-  if (product.columns < kPanelRows && product.rows > product.columns && !right.is_packed &&
-      right.format == nn::WeightFormat::Dense) {
-    return multiply_by_tiles(TransposedProduct(product), context);
-  }
-  multiply_by_tiles(product, context);
-}
-
-template <class T>
+/// It takes `kWidth` columns at a time, which are adjacent in `b` and the output.
+template <class T, std::int64_t kWidth>
 void multiply_tiny(const MatmulPlan& plan, std::int64_t entry) {
   const Matrix out = plan.matrix(0, entry);
   const Matrix a = plan.matrix(1, entry);
   const Matrix b = plan.matrix(2, entry);
-  const auto at = [](const Matrix& x, std::int64_t row, std::int64_t column) -> T& {
-    return *reinterpret_cast<T*>(x.from(row, column).first.data);
+  const auto at = [](const Matrix& x, std::int64_t row, std::int64_t column) {
+    return reinterpret_cast<T*>(x.from(row, column).first.data);
   };
-  for (std::int64_t row = 0; row < plan.rows; ++row) {
-    for (std::int64_t column = 0; column < plan.columns; ++column) {
-      T sum = 0;
-      for (std::int64_t k = 0; k < plan.depth; ++k) {
-        sum = detail::math::plus(sum, detail::math::times(at(a, row, k), at(b, k, column)));
+  const auto [rows, columns, depth] = std::tuple(plan.rows, plan.columns, plan.depth);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t next = 0; next < columns; next += kWidth) {
+      const std::int64_t column = std::min(next, columns - kWidth);
+      T sums[kWidth] = {};
+      for (std::int64_t k = 0; k < depth; ++k) {
+        T factors[kWidth];
+        std::memcpy(factors, at(b, k, column), sizeof(factors));
+        for (std::int64_t i = 0; i < kWidth; ++i) {
+          sums[i] = detail::math::plus(sums[i], detail::math::times(*at(a, row, k), factors[i]));
+        }
       }
-      at(out, row, column) = sum;
+      std::memcpy(at(out, row, column), sums, sizeof(sums));
     }
   }
 }
@@ -123,10 +100,16 @@ template <>
 void plait::detail::CpuBackend::run(const MatmulPlan& plan, const Launch& launch) {
   const double each = static_cast<double>(plan.rows * plan.columns) * plan.depth;
   const auto is_typed = [&](ScalarType dtype) { return dtype == plan.type; };
-  if (each > cpu::kTiny || !std::ranges::all_of(plan.batch.dtypes, is_typed)) {
+  const bool takes_fours = plan.type == kFloat32 && plan.columns >= 4 &&
+                           plan.column_steps[0] == sizeof(float) &&
+                           plan.column_steps[2] == sizeof(float);
+  if (each > cpu::kTiny * (takes_fours ? 4 : 1) ||
+      !std::ranges::all_of(plan.batch.dtypes, is_typed)) {
     return multiply_exactly(cpu::BatchedProduct(plan), launch.context);
   }
-  const auto multiply = dispatch_product(plan.type, []<class T>() { return cpu::multiply_tiny<T>; });
+  const auto multiply =
+      takes_fours ? cpu::multiply_tiny<float, 4>
+                  : dispatch_product(plan.type, []<class T>() { return cpu::multiply_tiny<T, 1>; });
   cpu::for_each_row(launch.context, plan.batch.numel, static_cast<std::int64_t>(each), 0,
                     [&](float*, std::int64_t begin, std::int64_t end) {
                       for (std::int64_t i = begin; i < end; ++i) multiply(plan, i);

@@ -90,17 +90,21 @@ void round(InputBlock* blocks, const float* x, std::int64_t count) {
     }
     const Vector scale = hn::BitCast(Lanes(), hn::MaxOfLanes(d, top)) * constant(1 / 127.F);
     const Vector inverse = constant(1) / scale;
-    Vector halves[2] = {constant(0), constant(0)};
-    for (int i = 0; i < kVectors; ++i) {
-      // Adding this rounds, and leaves the code in the lowest byte.
-      const Vector rounded = mul_add(read(x + i * kLanes), inverse, constant(0x1.8p23F));
-      halves[2 * i / kVectors] = halves[2 * i / kVectors] + (rounded - constant(0x1.8p23F));
-      const hn::Rebind<std::uint8_t, Lanes> bytes;
-      hn::StoreU(hn::TruncateTo(bytes, hn::BitCast(U32s(), rounded)), bytes,
+    // Adding this rounds, and leaves 128 more than the code in the lowest byte.
+    const auto code = [&](int i) PLAIT_INLINED {
+      const Vector sum = mul_add(read(x + i * kLanes), inverse, constant(0x1.8p23F + 128));
+      return hn::And(hn::BitCast(WordLanes(), sum), words_of(255));
+    };
+    std::uint64_t eights[4];
+    for (int i = 0; i < kVectors; i += 4) {
+      const Bytes codes =
+          pack(U8s(), pack(U16s(), code(i), code(i + 1)), pack(U16s(), code(i + 2), code(i + 3)));
+      hn::StoreU(hn::SumsOf8(codes), hn::ScalableTag<std::uint64_t>(), eights + i * kLanes / 8);
+      hn::StoreU(hn::Xor(codes, hn::Set(U8s(), 128)), U8s(),
                  reinterpret_cast<std::uint8_t*>(block->codes) + i * kLanes);
     }
-    const float first = hn::GetLane(hn::SumOfLanes(Lanes(), halves[0]));
-    const float second = hn::GetLane(hn::SumOfLanes(Lanes(), halves[1]));
+    const auto first = static_cast<float>(static_cast<int>(eights[0] + eights[1]) - 16 * 128);
+    const auto second = static_cast<float>(static_cast<int>(eights[2] + eights[3]) - 16 * 128);
     const float unit = block->scale = hn::GetLane(scale);
     block->sum = (first + second) * unit;
     block->half_sums[0] = first * unit;
@@ -171,9 +175,9 @@ class GroupDots {
 };
 
 HWY_INLINE Words four_inputs(const InputBlock& block, int first) {
-  float word = 0;  // which AMD's processors broadcast with no arithmetic unit
+  std::uint32_t word = 0;
   std::memcpy(&word, block.codes + first, sizeof(word));
-  return hn::BitCast(WordLanes(), constant(word));
+  return words_of(word);
 }
 
 /// `kRows` rows by two vectors of a code panel. The sums stay in memory: the dot products need the
@@ -190,7 +194,8 @@ HWY_NOINLINE void multiply_code_tile(const Sums& sums, std::byte* out, Inputs le
   }
   const InputBlock* const end = left.first + sums.depth / kInputValues;
   for (const InputBlock* x = left.first; x < end; ++x, next = address_at(next, next_step)) {
-    for (std::int64_t line = 0; line < next_step; line += kCacheLine) prefetch_for_later(next, line);
+    for (std::int64_t line = 0; line < next_step; line += kCacheLine)
+      prefetch_for_later(next, line);
     unrolled<kInputValues / kValues>([&](auto part) PLAIT_INLINED {
       GroupDots<kValues, kIsWide> dots[kRows][2];
       unrolled<kValues / 4>([&](auto word) PLAIT_INLINED {
@@ -216,7 +221,8 @@ HWY_NOINLINE void multiply_code_tile(const Sums& sums, std::byte* out, Inputs le
     });
   }
   for (int i = 0; i < 2 * kRows; ++i) {
-    write(reinterpret_cast<float*>(out + i / 2 * sums.pitch) + i % 2 * kLanes, totals[i / 2][i % 2]);
+    write(reinterpret_cast<float*>(out + i / 2 * sums.pitch) + i % 2 * kLanes,
+          totals[i / 2][i % 2]);
   }
 }
 
@@ -225,10 +231,9 @@ void multiply_codes(const Sums& sums, const Inputs& left, const std::byte* codes
                     const std::byte* next, std::int64_t next_bytes) {
   static constexpr decltype(&multiply_code_tile<kValues, kIsWide, 1>) kTiles[] = {
       multiply_code_tile<kValues, kIsWide, 1>, multiply_code_tile<kValues, kIsWide, 2>,
-      multiply_code_tile<kValues, kIsWide, 3>, multiply_code_tile<kValues, kIsWide, 4>,
-      multiply_code_tile<kValues, kIsWide, 5>, multiply_code_tile<kValues, kIsWide, 6>};
+      multiply_code_tile<kValues, kIsWide, 3>, multiply_code_tile<kValues, kIsWide, 4>};
   const std::int64_t blocks = sums.depth / kInputValues;
-  std::int64_t tiles = ceil_div(sums.rows, std::int64_t{4});
+  std::int64_t tiles = ceil_div(sums.rows, std::size(kTiles));
   const std::int64_t next_step = ceil_div(next_bytes, tiles * blocks);
   for (std::int64_t row = 0; tiles > 0; --tiles, next = address_at(next, next_step * blocks)) {
     const std::int64_t rows = ceil_div(sums.rows - row, tiles);
@@ -249,8 +254,8 @@ constexpr std::int64_t kBands = 4;
 template <class F>
 constexpr std::int64_t kWays = F::kValues > kInputValues ? kBands : 1;
 
-/// Adds to two vectors of sums from `lane` on. Meanwhile it fetches a block's worth of lines, evenly:
-/// from `next` on, and in turn from the same place in the other bands.
+/// Adds to two vectors of sums from `lane` on. Meanwhile it fetches a block's worth of lines,
+/// evenly: from `next` on, and in turn from the same place in the other bands.
 template <class F>
 HWY_INLINE void add_block(float* out, const std::byte* packed, std::int64_t lane,
                           const InputBlock* x, const std::byte* next, std::int64_t band_bytes) {
@@ -283,25 +288,31 @@ HWY_INLINE void add_block(float* out, const std::byte* packed, std::int64_t lane
 // A core draws more from memory along several long runs than along one, so the panels are cut into
 // bands, and one of each is read at once.
 template <class F>
-void multiply_packed(const Sums& sums, const InputBlock* left, const std::byte* packed,
+void multiply_packed(const Sums& sums, const Inputs& left, const std::byte* packed,
                      std::int64_t pitch) {
   constexpr std::int64_t kBytes = Packing<F>::kBytes;
   const std::int64_t panels = ceil_div(sums.columns, kPanelRows);
-  const std::int64_t band = ceil_div(panels, kWays<F> > 1 ? kBands : std::int64_t{6});
+  const std::int64_t band = ceil_div(panels, kBands);
   const std::int64_t blocks = sums.depth / F::kValues;
-  const std::int64_t ahead = round_up(std::int64_t{1}, kBytes);
-  auto* const out = reinterpret_cast<float*>(sums.data);
-  if (!sums.adds) std::fill_n(out, panels * kPanelRows, 0.F);
+  const Sums to = sums;
+  const Inputs from = left;
+  for (std::int64_t row = 0; row < to.rows && !to.adds; ++row) {
+    std::memset(to.data + row * to.pitch, 0, panels * kWordBytes);
+  }
   for (std::int64_t first = 0; first < band; ++first) {
     for (std::int64_t i = 0; i < blocks; ++i) {
       for (std::int64_t panel = first, turn = 0; panel < panels; panel += band, ++turn) {
         const std::byte* const block = packed + panel * pitch + i * kBytes;
         const std::byte* const next =
-            address_at(block, ahead + turn % kWays<F> * (kBytes / kWays<F> - band * pitch));
+            address_at(block, kBytes + turn % kWays<F> * (kBytes / kWays<F> - band * pitch));
+        for (std::int64_t row = 0; row < to.rows; ++row) {
 #pragma GCC unroll 1
-        for (std::int64_t lane = 0; lane < kPanelRows; lane += 2 * kLanes) {
-          add_block<F>(out + panel * kPanelRows, block, lane,
-                       left + i * (F::kValues / kInputValues), next, band * pitch);
+          for (std::int64_t lane = 0; lane < kPanelRows; lane += 2 * kLanes) {
+            add_block<F>(reinterpret_cast<float*>(to.data + row * to.pitch) + panel * kPanelRows,
+                         block, lane,
+                         from.first + row * from.pitch + i * (F::kValues / kInputValues), next,
+                         band * pitch);
+          }
         }
       }
     }

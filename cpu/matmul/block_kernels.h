@@ -3,9 +3,9 @@
 // The innermost loops of products by block formats, compiled once per instruction set. They need
 // the default floating-point environment.
 //
-// Any format unpacks to *code panels*. For each of its groups, one has a word of four unsigned codes
-// for each row of the panel in turn, and so on through the group; then each row's scale, and then
-// its offset, as floats. A value is `code * scale + offset`.
+// Any format unpacks to *code panels*. For each of its groups, one has a word of four unsigned
+// codes for each row of the panel in turn, and so on through the group; then each row's scale, and
+// then its offset, as floats. A value is `code * scale + offset`.
 
 #include <cstdint>
 
@@ -45,8 +45,8 @@ struct BlockKernels {
   /// By one code panel. Meanwhile it fetches `next_bytes` from `next` on.
   void (*multiply_codes)(const Sums& sums, const Inputs& left, const std::byte* codes,
                          const std::byte* next, std::int64_t next_bytes);
-  /// One row by packed panels, which are `pitch` bytes apart. It gives the same bits.
-  void (*multiply_packed)(const Sums& sums, const InputBlock* left, const std::byte* packed,
+  /// By packed panels, which are `pitch` bytes apart, decoding them anew for each row.
+  void (*multiply_packed)(const Sums& sums, const Inputs& left, const std::byte* packed,
                           std::int64_t pitch);
 };
 const BlockKernels& block_kernels(nn::WeightFormat format);

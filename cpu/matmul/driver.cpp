@@ -1,7 +1,7 @@
 #include "cpu/matmul/driver.h"
 
 #include <algorithm>
-#include <cstring>
+#include <utility>
 
 #include "cpu/ops/floats.h"
 #include "cpu/ops/kernels.h"
@@ -16,6 +16,8 @@ using detail::ElementwiseOp;
 constexpr std::int64_t kMostRows = 512;
 // A task takes milliseconds at most, so that a call can be cancelled.
 constexpr std::int64_t kMostWork = 1 << 29;
+// Threads take smaller ones several at a time.
+constexpr double kLeastWork = 1 << 16;
 // Past this depth, float32 sums go on in float64, so that their error stops growing.
 constexpr std::int64_t kLongestSum = 1 << 14;
 
@@ -49,53 +51,65 @@ class Driver {
         rows_(even_part(product.rows,
                         std::min(is_deep_ ? kMostRows : 8 * kMostRows,
                                  kMostWork / columns_ / (product.depth + 1)),
-                        std::min(method.strip_rows, kTileRows))),
+                        kTileRows)),
         sums_bytes_((is_deep_ ? rows_ : method.strip_rows) * pitch_),
         workers_(context, work(), product.batch * panels_ * ceil_div(product.rows, kTileRows),
                  round_up(method.own_bytes, kCacheLine) + pitch_ + sums_bytes_ * (is_long_ ? 3 : 1),
                  method.shared_bytes) {}
 
   void run() const {
-    std::int64_t down = ceil_div(product_.rows, rows_);
-    std::int64_t across = ceil_div(panels_ * kPanelRows, columns_);
-    const auto tasks = [&] { return product_.batch * down * across; };
-    // Until the threads get as many each, or so many that it no longer matters, cut the longer side.
-    const int threads = workers_.size();
-    while (tasks() % threads != 0 && tasks() < 8 * threads) {
-      const bool may_cut_rows = product_.rows / (down + 1) >= kTileRows;
-      if (across < panels_ && (!may_cut_rows || product_.columns / across >= product_.rows / down / 4)) {
-        ++across;
-      } else if (may_cut_rows) {
-        ++down;
-      } else {
-        break;
-      }
-    }
-    const std::int64_t rows = std::min(rows_, even_part(ceil_div(product_.rows, down), rows_, kTileRows));
-    down = ceil_div(product_.rows, rows);
+    const Grid grid = plan_grid();
+    const std::int64_t tasks = product_.batch * grid.down * grid.across;
+    const auto grains = static_cast<std::int64_t>(
+        std::clamp<double>(work() / kLeastWork, workers_.size(), INT32_MAX));
     method_.prepare(workers_);
-    const std::int64_t grain = ceil_div(tasks(), std::max<std::int64_t>(work() / (1 << 16), threads));
-    workers_.for_each(tasks(), grain, [&](std::byte* own, std::int64_t begin, std::int64_t end) {
-      for (std::int64_t task = begin; task < end; ++task) {
-        const std::int64_t entry = task / across / down;
-        const std::int64_t row = task / across % down * rows;
-        const auto column_of = [&](std::int64_t part) {
-          return std::min(panels_ * part / across * kPanelRows, product_.columns);
-        };
-        const std::int64_t first = column_of(task % across);
-        const std::int64_t last = column_of(task % across + 1);
-        const std::int64_t cut = method_.keeps_panels_whole ? last - last % kPanelRows : last;
-        const Operands operands = product_.at(entry);
-        for (const auto& [from, to] : {std::pair(first, cut), {cut, last}}) {
-          if (from == to) continue;
-          const Sums sums = {nullptr, 0, std::min(rows, product_.rows - row), to - from, 0, false};
-          multiply({operands, entry, row, from, 0, sums, own, workers_.shared()});
-        }
-      }
-    });
+    workers_.for_each(tasks, ceil_div(tasks, grains),
+                      [&](std::byte* own, std::int64_t begin, std::int64_t end) {
+                        for (std::int64_t task = begin; task < end; ++task) run(grid, task, own);
+                      });
   }
 
  private:
+  /// How each product is cut into tasks.
+  struct Grid {
+    std::int64_t rows;  // of a task
+    std::int64_t down, across;
+  };
+
+  /// Cuts finer until the threads get as many tasks each, or so many that it no longer matters.
+  Grid plan_grid() const {
+    std::int64_t down = ceil_div(product_.rows, rows_);
+    std::int64_t across = ceil_div(panels_ * kPanelRows, columns_);
+    const auto is_uneven = [threads = workers_.size()](std::int64_t tasks) {
+      return tasks % threads != 0 && tasks < 8 * threads;
+    };
+    while (is_uneven(product_.batch * down * across)) {
+      const bool may_cut_rows = product_.rows / (down + 1) >= kTileRows;
+      if (across == panels_ && !may_cut_rows) break;
+      // Cutting the rows loads the right side again, which costs more than reading the left again.
+      const bool is_tall = product_.rows / down > 4 * product_.columns / across;
+      ++(across == panels_ || (may_cut_rows && is_tall) ? down : across);
+    }
+    const std::int64_t rows = std::min(rows_, round_up(ceil_div(product_.rows, down), kTileRows));
+    return {rows, ceil_div(product_.rows, rows), across};
+  }
+
+  void run(const Grid& grid, std::int64_t task, std::byte* own) const {
+    const std::int64_t entry = task / grid.across / grid.down;
+    const std::int64_t row = task / grid.across % grid.down * grid.rows;
+    const auto column_of = [&](std::int64_t part) {
+      return std::min(panels_ * part / grid.across * kPanelRows, product_.columns);
+    };
+    const std::int64_t first = column_of(task % grid.across);
+    const std::int64_t last = column_of(task % grid.across + 1);
+    const std::int64_t cut = method_.keeps_panels_whole ? last - last % kPanelRows : last;
+    const Operands operands = product_.at(entry);
+    for (const auto& [from, to] : {std::pair(first, cut), {cut, last}}) {
+      const Sums sums = {nullptr, 0, std::min(grid.rows, product_.rows - row), to - from, 0, false};
+      if (from < to) multiply({operands, entry, row, from, 0, sums, own, workers_.shared()});
+    }
+  }
+
   double work() const {
     return static_cast<double>(product_.batch * product_.rows * product_.columns) *
            static_cast<double>(product_.depth + 1);
@@ -110,7 +124,7 @@ class Driver {
   void multiply(Block block) const {
     const Matrix out = block.operands.out.from(block.row, block.column);
     const bool is_direct = is_plain(block.operands) && out.first.dtype == product_.type &&
-                           is_dense(out.first) && block.sums.columns % kPanelRows == 0 && !is_long_ && std::int64_t{1};
+                           is_dense(out.first) && block.sums.columns % kPanelRows == 0 && !is_long_;
     std::byte* const buffer = block.own + round_up(method_.own_bytes, kCacheLine);
     std::byte* const sums = is_direct ? out.first.data : buffer + pitch_;
     const std::int64_t pitch = is_direct ? out.pitch : pitch_;

@@ -54,8 +54,8 @@ class Method {
   /// Then for each strip of those rows.
   virtual void multiply(const Block& strip) const = 0;
 
-  /// The largest block. Its depth alone may change the results.
-  std::int64_t columns = kPanelRows, depth = 1, strip_rows = 1;
+  /// The largest block. Its depth alone may change the results. A strip has whole tiles.
+  std::int64_t columns = kPanelRows, depth = 1, strip_rows = kTileRows;
   /// Whether a block with a panel that is cut short must have no other.
   bool keeps_panels_whole = false;
   std::int64_t own_bytes = 0, shared_bytes = 0;
@@ -78,6 +78,8 @@ const std::byte* packed_panel(const Block& block, std::int64_t first, std::byte*
 
 /// Any product, exactly.
 void multiply_by_tiles(const Product& product, const Context& context);
+/// The same, after giving it a better shape if there is one.
+void multiply_exactly(const Product& product, const Context& context);
 /// For a block format, with the left side rounded. Returns false if that would gain nothing.
 bool try_multiply_rounded(const Product& product, const Context& context);
 

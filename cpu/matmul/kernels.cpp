@@ -73,9 +73,8 @@ HWY_INLINE void multiply_tile(const Sums& sums, std::byte* out, const Matrix& le
   std::int64_t at = 0;
 #pragma GCC unroll 2
   for (std::int64_t k = sums.depth; k > 0; --k, at += a_step, b += b_step) {
-    const auto factor = [&](int i) HWY_ATTR {
-      return hn::Set(d, *reinterpret_cast<const S*>(a[i] + at));
-    };
+    const auto factor = [&](int i)
+                            HWY_ATTR { return hn::Set(d, *reinterpret_cast<const S*>(a[i] + at)); };
     const auto weights = [&](int j) HWY_ATTR {
       return load_sums<T>(b + j / 2 * b_pitch + j % 2 * kHalf * sizeof(T));
     };
@@ -128,7 +127,7 @@ void multiply_tiles_of(const Sums& sums, const Matrix& left, const Panels& right
   static constexpr decltype(&multiply_across<T, 1, 1>) kWide[] = {
       multiply_across<T, 1, 4>, multiply_across<T, 2, 2>, multiply_across<T, 3, 2>};
   const std::int64_t panels = ceil_div(sums.columns, kPanelRows);
-  const Lookahead own = {std::int64_t{256}, right.step};
+  const Lookahead own = {right.ahead, right.step};
   if (sums.rows <= kTileRows) {
     // Too few rows to keep the processor busy make up for it with more panels.
     const std::int64_t wide = sums.rows > 3 ? 0 : panels - panels % (sums.rows == 1 ? 4 : 2);
@@ -243,9 +242,8 @@ HWY_NOINLINE void multiply_dot_tile(const Sums& sums, const Matrix& left, const 
 // A core draws more from memory along several long runs than along one, so the columns are cut into
 // bands, and one of each is read at once.
 template <class T>
-void multiply_dots_of(const Sums& sums, const Matrix& left, const Matrix& right) {
-  // The hardware's prefetcher stops at each page of a mapped file.
-  const std::int64_t ahead = std::int64_t{384};
+void multiply_dots_of(const Sums& sums, const Matrix& left, const Matrix& right,
+                      std::int64_t ahead) {
   const std::int64_t band = ceil_div(sums.columns, sums.rows == 1 ? 8 : 4);
   for (std::int64_t first = 0; first < band; ++first) {
     for (std::int64_t row = 0, rows = 0; row < sums.rows; row += rows) {
@@ -259,9 +257,9 @@ void multiply_dots_of(const Sums& sums, const Matrix& left, const Matrix& right)
   }
 }
 
-void multiply_dots(const Sums& sums, const Matrix& left, const Matrix& right) {
+void multiply_dots(const Sums& sums, const Matrix& left, const Matrix& right, std::int64_t ahead) {
   detail::dispatch_kernel_float(right.first.dtype, []<class T>() { return &multiply_dots_of<T>; })(
-      sums, left, right);
+      sums, left, right, ahead);
 }
 
 /// Packs what it can of `panels` whole panels, and returns how much of their depth that is.
@@ -273,7 +271,7 @@ std::int64_t pack_whole_panels(std::byte* out, const Matrix right, std::int64_t 
     for (std::int64_t k = 0; k < depth; ++k) {
       const std::byte* const row = right.first.from(k).data;
       for (std::int64_t panel = 0; panel < panels; ++panel) {
-        prefetch_for_later(row, panel * kStep + std::int64_t{8} * right.first.step);
+        prefetch_for_later(row, panel * kStep + 4 * right.first.step);
         copy_fixed<kStep>(out + (panel * depth + k) * kStep, row + panel * kStep);
       }
     }
@@ -291,9 +289,8 @@ std::int64_t pack_whole_panels(std::byte* out, const Matrix right, std::int64_t 
         for (std::int64_t i = k / kColumns % 4; i < kRows; i += 4) {
           prefetch_for_later(right.from(n, k).first.data, (kRows + i) * right.pitch);
         }
-        const auto put = [&](std::int64_t i, auto column) HWY_ATTR {
-          store(column, U8s(), to + (k + i) * kStep);
-        };
+        const auto put = [&](std::int64_t i, auto column)
+                             HWY_ATTR { store(column, U8s(), to + (k + i) * kStep); };
         const Even<const std::byte> rows = {right.from(n, k).first.data, right.pitch};
         transpose_block<kWidth>(rows, put);
       }
@@ -316,7 +313,8 @@ void pack_panels(std::byte* out, const Matrix& right, std::int64_t columns, std:
     const detail::LoopAxis<2> axes[] = {{whole, {depth * step, kPanelRows * right.pitch}},
                                         {depth - done, {step, right.first.step}},
                                         {kPanelRows, {width, right.pitch}}};
-    copy_box({out + done * step, right.first.dtype}, {right.first.from(done).data, right.first.dtype}, axes, nullptr);
+    copy_box({out + done * step, right.first.dtype},
+             {right.first.from(done).data, right.first.dtype}, axes, nullptr);
   }
   if (columns % kPanelRows == 0) return;
   std::byte* const last = out + whole * depth * step;

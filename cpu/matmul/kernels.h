@@ -8,6 +8,7 @@
 
 #include "core/src/backend/rows.h"
 #include "core/src/quant/weight_view.h"
+#include "cpu/simd/prefetch.h"
 
 namespace plait::cpu {
 
@@ -37,6 +38,8 @@ struct Panels {
   std::int64_t step, pitch;
   /// If not, each panel is one run of memory, and is fetched while the one before is multiplied.
   bool is_cached = true;
+  /// For one tile's rows: how far ahead of each element memory is asked for.
+  std::int64_t ahead = 2 * kCacheLine;
 };
 
 struct ProductKernels {
@@ -44,7 +47,8 @@ struct ProductKernels {
   /// 16 bits.
   void (*multiply_tiles)(const Sums& sums, const Matrix& left, const Panels& right);
   /// For a few rows of float32 by floats that need no packing. Both have adjacent elements.
-  void (*multiply_dots)(const Sums& sums, const Matrix& left, const Matrix& right);
+  void (*multiply_dots)(const Sums& sums, const Matrix& left, const Matrix& right,
+                        std::int64_t ahead);
   /// Makes panels of any dtype from [columns, depth], and fills the last up with zeros.
   void (*pack_panels)(std::byte* panels, const Matrix& right, std::int64_t columns,
                       std::int64_t depth);

@@ -1,5 +1,5 @@
-// The method of `Precision::Fast` for block formats. The left side is rounded to int8 once. One row
-// then takes the packed weights as they lie, and more rows share their unpacking.
+// The method of `Precision::Fast` for block formats. The left side is rounded to int8 once. The
+// fewest rows then take the packed weights as they lie, and more rows share their unpacking.
 
 #include <algorithm>
 
@@ -11,38 +11,48 @@
 namespace plait::cpu {
 namespace {
 
+// A code panel stays in the first-level cache while a strip goes by it, and a block's in the
+// second.
+constexpr std::int64_t kDepth = 1024;
+constexpr std::int64_t kStripRows = 16 * kTileRows;
+constexpr std::int64_t kBlockBytes = 192 << 10;
+
 class Rounded : public Method {
  public:
   Rounded(const Product& product, const BlockKernels& kernels)
       : product_(product), kernels_(kernels), blocks_(product.depth / kInputValues) {
     const detail::WeightView right = product.at(0).right;
-    is_direct_ = product.rows == 1 && right.is_packed;
-    // A code panel stays in the first-level cache while a strip goes by it.
-    depth = even_part(product.depth, is_direct_ ? 8192 : std::int64_t{1024}, block_size(right.format)->values);
-    strip_rows = std::int64_t{96};
-    has_one_strip_ = product.rows <= strip_rows;
-    if (has_one_strip_) strip_rows = round_up(product.rows, kTileRows);
-    columns = has_one_strip_ ? 1024 : even_part(product.columns, (std::int64_t{192} << 10) * kPanelRows / (depth * kernels.step), kPanelRows);
+    const std::int64_t values = block_size(right.format)->values;
+    // Large blocks take more decoding.
+    is_direct_ = right.is_packed && product.rows <= (values > kInputValues ? 2 : 3);
+    has_one_strip_ = product.rows <= kStripRows;
+    depth = even_part(product.depth, is_direct_ ? 8 * kDepth : kDepth, values);
+    strip_rows = has_one_strip_ ? round_up(product.rows, kTileRows) : kStripRows;
+    const std::int64_t most = has_one_strip_
+                                  ? std::min<std::int64_t>(kBlockBytes / 4 / strip_rows, 2048)
+                                  : kBlockBytes * kPanelRows / (depth * kernels.step);
+    columns = even_part(product.columns, most, kPanelRows);
     codes_bytes_ = (has_one_strip_ ? 1 : columns / kPanelRows) * depth * kernels.step;
-    own_bytes = codes_bytes_ + depth * kernels.step;
+    own_bytes = codes_bytes_ + depth * kernels.step;  // with room to pack a panel, or for floats
     shared_bytes = product.batch * product.rows * blocks_ * std::int64_t{sizeof(InputBlock)};
   }
 
   void prepare(const ByteWorkers& workers) const override {
     auto* const inputs = reinterpret_cast<InputBlock*>(workers.shared());
     const std::int64_t grain = ceil_div(256, blocks_);
-    workers.for_each(
-        product_.batch * product_.rows, grain, [&](std::byte* own, std::int64_t begin, std::int64_t end) {
-          for (std::int64_t i = begin; i < end; ++i) {
-            const Row x = product_.at(i / product_.rows).left.row(i % product_.rows);
-            for (std::int64_t k = 0; k < product_.depth; k += depth) {
-              const std::int64_t count = std::min(depth, product_.depth - k);
-              kernels_.round(inputs + i * blocks_ + k / kInputValues,
-                             floats_of(x.from(k), count, reinterpret_cast<float*>(own)),
-                             count / kInputValues);
-            }
-          }
-        });
+    workers.for_each(product_.batch * product_.rows, grain,
+                     [&](std::byte* own, std::int64_t begin, std::int64_t end) {
+                       for (std::int64_t i = begin; i < end; ++i) {
+                         const Row x = product_.at(i / product_.rows).left.row(i % product_.rows);
+                         for (std::int64_t k = 0; k < product_.depth; k += depth) {
+                           const std::int64_t count = std::min(depth, product_.depth - k);
+                           kernels_.round(
+                               inputs + i * blocks_ + k / kInputValues,
+                               floats_of(x.from(k), count, reinterpret_cast<float*>(own)),
+                               count / kInputValues);
+                         }
+                       }
+                     });
   }
 
   void multiply(const Block& strip) const override {
@@ -52,12 +62,13 @@ class Rounded : public Method {
                          blocks_};
     const detail::WeightView& right = strip.operands.right;
     if (is_direct_) {
-      return kernels_.multiply_packed(strip.sums, left.first, packed_panel(strip, 0, nullptr),
+      return kernels_.multiply_packed(strip.sums, left, packed_panel(strip, 0, nullptr),
                                       right.data.pitch);
     }
     Sums sums = strip.sums;
-    const std::int64_t packed_bytes =
-        right.is_packed && strip.is_first_strip ? right.data.pitch * sums.depth / product_.depth : 0;
+    const std::int64_t packed_bytes = right.is_packed && strip.is_first_strip
+                                          ? right.data.pitch * sums.depth / product_.depth
+                                          : 0;
     for (std::int64_t first = 0; first < strip.sums.columns; first += kPanelRows) {
       std::byte* const codes =
           strip.own + (has_one_strip_ ? 0 : first / kPanelRows * sums.depth * kernels_.step);
@@ -67,7 +78,8 @@ class Rounded : public Method {
         kernels_.unpack(codes, packed, sums.depth);
       }
       sums.data = strip.sums.data + first * sizeof(float);
-      kernels_.multiply_codes(sums, left, codes, address_at(packed, right.data.pitch), packed_bytes);
+      kernels_.multiply_codes(sums, left, codes, address_at(packed, right.data.pitch),
+                              packed_bytes);
     }
   }
 

@@ -6,12 +6,12 @@
 
 #include "core/src/matmul/plan.h"
 #include "core/src/ops/math/complex.h"
+#include "core/src/quant/formats/table.h"
 #include "cpu/copy/conversion.h"
 #include "cpu/matmul/block_kernels.h"
 #include "cpu/matmul/driver.h"
 #include "cpu/ops/floats.h"
 #include "cpu/ops/regions.h"
-#include "cpu/quant/packing.h"
 
 namespace plait::cpu {
 namespace {
@@ -19,10 +19,19 @@ namespace {
 using detail::WeightView;
 using nn::WeightFormat;
 
-#define kBlockBytes (std::int64_t{192} << 10)
-#define kDepthBytes std::int64_t{1536}
-#define kStripRows std::int64_t{24}
-#define kFewRows std::int64_t{32}
+// Each pass over the sums costs, so a block is deep, and as wide as a small cache then allows.
+constexpr std::int64_t kBlockBytes = 192 << 10;
+constexpr std::int64_t kDepthBytes = 3072;
+constexpr std::int64_t kStripRows = 4 * kTileRows;
+// Up to so many rows, a right side is read where it lies: if it is packed, and if it is not.
+constexpr std::int64_t kFewRows = 32;
+constexpr std::int64_t kFewRowsUnpacked = 12;
+// Then a block is bounded only by its sums, and by what they lose to rounding.
+constexpr std::int64_t kLongColumns = 1024;
+constexpr std::int64_t kLongDepth = 2048;
+// So few rows wait on memory. A core draws more from it along several long runs than along one.
+constexpr std::int64_t kFewestRows = 3;
+constexpr std::int64_t kBands = 8;
 
 /// For the compute types that have no kernel.
 template <class T>
@@ -89,16 +98,17 @@ class ExactMethod : public Method {
 class Dots : public ExactMethod {
  public:
   explicit Dots(const Product& product) {
-    // The left side's part is read for every few columns, and so must stay in the cache.
-    depth = even_part(product.depth, std::min(kBlockBytes / 4 / product.rows, std::int64_t{8192}), 32);
-    columns = 1024;
+    // Columns that several tiles read must stay in the first-level cache.
+    depth = even_part(product.depth, product.rows > kFewestRows ? 1024 : 4 * kLongDepth, 32);
+    columns = kLongColumns;
     strip_rows = round_up(product.rows, kTileRows);
     make_room(product, 0);
   }
 
   void multiply(const Block& strip) const override {
+    // The hardware's prefetcher stops at each page of a mapped file.
     kernels_.multiply_dots(strip.sums, left_of(strip),
-                           strip.operands.right.data.from(strip.column, strip.k));
+                           strip.operands.right.data.from(strip.column, strip.k), 6 * kCacheLine);
   }
 };
 
@@ -106,28 +116,35 @@ class Tiles : public ExactMethod {
  public:
   explicit Tiles(const Product& product) {
     const WeightView right = product.at(0).right;
-    const ScalarType dtype = right.data.first.dtype;
     const std::int64_t width = element_size(product.type);
+    // Blocks are staged packed and then as codes, in under 3 bytes a value.
+    const std::int64_t stored =
+        detail::has_blocks(right.format) ? 3 : element_size(right.data.first.dtype);
     const bool has_few_rows = product.rows <= kFewRows;
     is_readable_ = is_readable(right, product.type);
+    keeps_panels_whole = is_readable_ && !right.is_packed && right.data.pitch == stored &&
+                         product.rows <= kFewRowsUnpacked;
+    is_banded_ = keeps_panels_whole && product.rows <= kFewestRows;
     strip_rows = has_few_rows ? round_up(product.rows, kTileRows) : kStripRows;
-    depth = even_part(product.depth, kDepthBytes / width,
-                      block_size(right.format).value_or(nn::BlockSize{16, 0}).values);
-    // With few rows, what is loaded should stay in the first-level cache.
-    columns = even_part(product.columns, has_few_rows && !is_readable_ ? kPanelRows : kBlockBytes / width / depth, kPanelRows);
-    if (is_readable_ && has_few_rows && right.is_packed) {
-      depth = even_part(product.depth, 2048, 16);
-      columns = 1024;
-    } else if (is_readable_ && product.rows <= std::int64_t{12} && !right.is_packed && right.data.pitch == element_size(dtype)) {
-      // A few whole rows of [K, N] at a time, which are long runs of memory.
-      keeps_panels_whole = true;
-      depth = std::int64_t{16};
-      columns = std::int64_t{2048};
+    if (keeps_panels_whole) {  // [K, N], whose rows should be read whole
+      depth = even_part(product.depth, is_banded_ ? kLongDepth : 64, kBands);
+      columns = 4 * kLongColumns;
+    } else if (is_readable_ && right.is_packed && has_few_rows) {
+      depth = even_part(product.depth, kLongDepth, 1);
+      columns = kLongColumns;
+    } else {
+      // What is converted for a few rows is used at once, from the first-level cache.
+      const bool is_brief = has_few_rows && !is_readable_;
+      depth = even_part(product.depth, is_brief ? 256 : kDepthBytes / width,
+                        block_size(right.format).value_or(nn::BlockSize{16, 0}).values);
+      columns = is_brief ? kPanelRows
+                         : even_part(product.columns, kBlockBytes / width / depth, kPanelRows);
     }
-    columns = std::min(columns, round_up(product.columns, kPanelRows));
     staged_at_ = is_readable_ ? 0 : columns * depth * width;
-    const bool is_in_place = is_readable_ && right.is_packed;
-    make_room(product, is_in_place ? 0 : staged_at_ + columns * depth * (detail::has_blocks(right.format) ? 3 : element_size(dtype)));
+    const std::int64_t staged = is_readable_ && right.is_packed ? 0
+                                : keeps_panels_whole            ? kPanelRows
+                                                                : columns;
+    make_room(product, staged_at_ + staged * depth * stored);
   }
 
   void load(const Block& block) const override {
@@ -152,13 +169,23 @@ class Tiles : public ExactMethod {
   void multiply(const Block& strip) const override {
     const Panels right =
         is_readable_ ? source_of(strip) : dense_panels(strip.own, type_, strip.sums.depth);
-    detail::dispatch_product(type_, [&]<class T>() {
+    const auto kernel = detail::dispatch_product(type_, [&]<class T>() {
       if constexpr (std::is_floating_point_v<T>) {
-        kernels_.multiply_tiles(strip.sums, left_of(strip), right);
+        return kernels_.multiply_tiles;
       } else {
-        multiply_plainly<T>(strip.sums, left_of(strip), right);
+        return multiply_plainly<T>;
       }
     });
+    const Matrix left = left_of(strip);
+    if (!is_banded_ || strip.sums.depth <= kBands) return kernel(strip.sums, left, right);
+    const std::int64_t band = ceil_div(strip.sums.depth, kBands);
+    for (std::int64_t first = 0; first < band; ++first) {
+      Sums sums = strip.sums;
+      sums.depth = ceil_div(sums.depth - first, band);
+      sums.adds |= first > 0;
+      kernel(sums, {{left.first.from(first).data, type_, band * left.first.step}, left.pitch},
+             {right.data + first * right.step, right.dtype, band * right.step, right.pitch});
+    }
   }
 
  private:
@@ -212,6 +239,7 @@ class Tiles : public ExactMethod {
   }
 
   bool is_readable_;
+  bool is_banded_;
   /// Where the right side lies between packing and conversion.
   std::int64_t staged_at_;
 };
@@ -222,7 +250,8 @@ void multiply_by_tiles(const Product& product, const Context& context) {
   const WeightView right = product.at(0).right;
   const bool suits_dots = product.type == kFloat32 && is_readable(right, kFloat32) &&
                           !right.is_packed && is_dense(right.data.first);
-  if (suits_dots && product.rows <= std::min(kFewRows, product.depth / 16 + 1) && product.depth >= 16) {
+  // Each dot product ends with a sum across a vector, which a short one does not repay.
+  if (suits_dots && product.rows <= std::min(kFewRowsUnpacked, product.depth / 16)) {
     return drive(product, Dots(product), context);
   }
   drive(product, Tiles(product), context);

@@ -109,7 +109,8 @@ class QueryPanels {
     const std::int64_t begin = std::clamp(passed_by(lane + kPanelRows - 1) - first, {}, count);
     const std::int64_t end = std::clamp(seen_by(lane) - first, begin, count);
     const auto for_each_partly_seen = [&](const auto& visit) {
-      for (std::int64_t key = begin > 0 ? 0 : end; key < count; key = key + 1 == begin ? end : key + 1) {
+      for (std::int64_t key = begin > 0 ? 0 : end; key < count;
+           key = key + 1 == begin ? end : key + 1) {
         const auto lane_of = [&](std::int64_t position) {
           return std::clamp(position * plan_.heads_per_group - first_ - lane, {}, kPanelRows);
         };
@@ -134,7 +135,8 @@ class QueryPanels {
   }
 
   void write_result(std::int64_t lane) const {
-    const float* const sums = results_ + (lane - lane % kPanelRows) * plan_.value_size + lane % kPanelRows;
+    const float* const sums =
+        results_ + (lane - lane % kPanelRows) * plan_.value_size + lane % kPanelRows;
     const float factor = totals_[lane] != 0 ? 1 / totals_[lane] : 1;
     const Row out = group_.row(plan_.out, first_ + lane);
     float* const result = place_for(out, staged_);
@@ -175,7 +177,8 @@ void attend_by_panels(const AttentionPlan& plan, const Context& context) {
 
 template <>
 void plait::detail::CpuBackend::run(const AttentionPlan& plan, const Launch& launch) {
-  const bool has_few = plan.queries == 1 || (plan.queries <= 3 &&
-                                             plan.queries * plan.heads_per_group <= cpu::kFewQueries);
+  const bool has_few =
+      plan.queries == 1 ||
+      (plan.queries <= 3 && plan.queries * plan.heads_per_group <= cpu::kFewQueries);
   (has_few ? cpu::attend_by_rows : cpu::attend_by_panels)(plan, launch.context);
 }

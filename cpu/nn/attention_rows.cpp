@@ -9,7 +9,9 @@
 namespace plait::cpu {
 namespace {
 
-constexpr std::int64_t kBlockKeys = 256;
+// The next block of keys or values is fetched beside it in the first-level cache.
+constexpr std::int64_t kBlockKeys = 128;
+constexpr std::int64_t kSegmentKeys = 2 * kBlockKeys;
 // No more are made once there are this many tasks.
 constexpr std::int64_t kEnoughSegments = 64;
 constexpr std::int64_t kMostSegments = 16;
@@ -25,7 +27,8 @@ class QueryRows {
   /// Each head has its results, and then its peak and its total.
   std::int64_t state_floats() const { return heads_ * pitch_; }
   std::int64_t own_floats() const {
-    return heads_ * (plan_.key_size + kBlockKeys) + kBlockKeys * std::max(plan_.key_size, columns_) + kBlockKeys;
+    return heads_ * (plan_.key_size + kBlockKeys) +
+           kBlockKeys * std::max(plan_.key_size, columns_) + kBlockKeys;
   }
 
   /// Sets `state` from the keys in [begin, end).
@@ -42,16 +45,24 @@ class QueryRows {
     }
     rows_.scale(queries, queries, heads_ * plan_.key_size, plan_.scale);
     group.for_each_block(begin, end, kBlockKeys, [&](std::int64_t first, std::int64_t count) {
+      // Each product fetches what the next one reads.
+      const auto distance = [](const Matrix& from, const Matrix& to) {
+        return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(to.first.data) -
+                                         reinterpret_cast<std::uintptr_t>(from.first.data));
+      };
+      const Matrix keys =
+          readable(group.keys().from(first, 0), count, plan_.key_size, plan_.key_size, buffer);
       const Matrix weights = float_matrix(scores, kBlockKeys);
       products_.multiply_dots(
           {weights.first.data, weights.pitch, heads_, count, plan_.key_size, false},
-          float_matrix(queries, plan_.key_size),
-          readable(group.keys().from(first, 0), count, plan_.key_size, plan_.key_size, buffer));
+          float_matrix(queries, plan_.key_size), keys,
+          distance(keys, group.values().from(first, 0)));
       for (std::int64_t head = 0; head < heads_; ++head) {
         float* const row = scores + head * kBlockKeys;
-        if (const Row bias = group.row(plan_.bias, position * heads_ + head); bias.data != nullptr) {
-          combine_floats(detail::ElementwiseOp::Add, row, floats_of(bias.from(first), count, buffer),
-                         count);
+        if (const Row bias = group.row(plan_.bias, position * heads_ + head);
+            bias.data != nullptr) {
+          combine_floats(detail::ElementwiseOp::Add, row,
+                         floats_of(bias.from(first), count, buffer), count);
         }
         float* const own = state + head * pitch_;
         raise_peak(own, float_reductions().largest(row, count));
@@ -61,10 +72,10 @@ class QueryRows {
       const Matrix values =
           readable(group.values().from(first, 0), count, plan_.value_size, columns_, buffer);
       const Matrix results = float_matrix(state, pitch_);
-      products_.multiply_tiles({results.first.data, results.pitch, heads_, columns_, count, true},
-                               weights,
-                               {values.first.data, values.first.dtype, values.pitch,
-                                kPanelRows * values.first.step});
+      products_.multiply_tiles(
+          {results.first.data, results.pitch, heads_, columns_, count, true}, weights,
+          {values.first.data, values.first.dtype, values.pitch, kPanelRows * values.first.step,
+           true, distance(values, group.keys().from(first, 0)) + count * keys.pitch});
     });
   }
 
@@ -116,7 +127,8 @@ void attend_by_rows(const AttentionPlan& plan, const Context& context) {
   const QueryRows rows(plan);
   const std::int64_t positions = plan.batch * plan.heads / plan.heads_per_group * plan.queries;
   const std::int64_t most = std::clamp<std::int64_t>(kEnoughSegments / positions, 1, kMostSegments);
-  const std::int64_t segments = std::min(most, std::max<std::int64_t>(ceil_div(plan.window, kBlockKeys), 1));
+  const std::int64_t segments =
+      std::min(most, std::max<std::int64_t>(ceil_div(plan.window, kSegmentKeys), 1));
   const std::int64_t state_floats = rows.state_floats();
   const Workers workers(context, work_of(plan), positions * most, state_floats + rows.own_floats(),
                         most > 1 ? positions * most * state_floats : 0);

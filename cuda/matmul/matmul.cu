@@ -26,7 +26,9 @@ __global__ void __launch_bounds__(kSide* kSide, 2)
     const std::int64_t column = tile % column_tiles * kSide + across;
     const Matrix a = plan.matrix(1, index);
     const Matrix b = plan.matrix(2, index);
-    T total = T();
+    // In float32, the error of a long sum would keep growing.
+    using Total = std::conditional_t<std::is_same_v<T, float>, double, T>;
+    Total total = Total();
     for (std::int64_t k = 0; k < plan.depth; k += kSide) {
       const bool has_left = row < plan.rows && k + across < plan.depth;
       const bool has_right = column < plan.columns && k + down < plan.depth;
@@ -38,11 +40,11 @@ __global__ void __launch_bounds__(kSide* kSide, 2)
       for (int i = 0; i < kSide; ++i) {
         sum = math::plus(sum, math::times(left[down][i], right[i][across]));
       }
-      total = math::plus(total, sum);
+      total = math::plus(total, static_cast<Total>(sum));
       __syncthreads();
     }
     if (row < plan.rows && column < plan.columns) {
-      write_from(plan.matrix(0, index).row(row), column, total);
+      write_from(plan.matrix(0, index).row(row), column, static_cast<T>(total));
     }
   }
 }

@@ -54,7 +54,10 @@ int run_program(Program program, int argc, char** argv, void (*run)(const Reques
   std::string folder;
   std::string device = "cpu";
   app.set_version_flag("--version", std::string(plait::version()));
-  app.add_option("folder", folder, generates ? "Holds config.json and model.safetensors; or a .gguf file" : "Holds config.json and model.safetensors")->required();
+  app.add_option("folder", folder,
+                 generates ? "Holds config.json and model.safetensors; or a .gguf file"
+                           : "Holds config.json and model.safetensors")
+      ->required();
   add_ids(app, "--ids", request.ids, "The input, from the model's tokenizer");
   app.get_option("--ids")->required();
   app.add_option("--device", device, "cpu, cuda or cuda:N")->capture_default_str();

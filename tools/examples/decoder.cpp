@@ -8,8 +8,9 @@ namespace {
 // A long prompt goes through in pieces, so that the buffers stay small.
 constexpr std::int64_t kMostTokensAtOnce = 256;
 
+/// Floats are multiplied as fast where they lie in their file.
 nn::Weight packed(const nn::Weight& weight) {
-  return weight.format() == nn::WeightFormat::Dense && !getenv("PACK") ? weight : weight.packed();
+  return weight.format() == nn::WeightFormat::Dense ? weight : weight.packed();
 }
 
 }  // namespace
@@ -24,7 +25,8 @@ Decoder::Decoder(const ModelFolder& folder, std::int64_t capacity,
   head_ = packed(tied ? token_table_ : folder.matrix("lm_head.weight", token_table_.sizes()));
   if (tied) token_table_ = head_;
 
-  const plait::ScalarType cached = precision_ == plait::Precision::Fast ? plait::kFloat16 : plait::kFloat32;
+  const plait::ScalarType cached =
+      precision_ == plait::Precision::Fast ? plait::kFloat16 : plait::kFloat32;
   for (Block& block : blocks_) {
     block.keys = folder.buffer({groups_, capacity, head_size_}, cached);
     block.values = folder.buffer({groups_, capacity, head_size_}, cached);
@@ -153,7 +155,8 @@ void Decoder::attend(const Block& block, const Tensor& x) const {
   block.attention_norm(branch, x);
   std::int64_t column = 0;
   for (const Linear& projection : block.projections) {
-    projection(projected.narrow(1, column, projection.weight.size(0)), branch, {.precision = precision_});
+    projection(projected.narrow(1, column, projection.weight.size(0)), branch,
+               {.precision = precision_});
     column += projection.weight.size(0);
   }
   const Tensor all_heads = split_heads(projected, head_size_);

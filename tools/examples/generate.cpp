@@ -35,7 +35,8 @@ void generate(const Request& request) {
   const Tensor prompt = plait::from_values(request.ids, {.device = request.device});
   if (!request.scored_ids.empty()) return score(request, folder, prompt);
   // The last new token is never fed back.
-  Decoder decoder(folder, prompt.size(0) + std::max<std::int64_t>(request.max_new_tokens - 1, 0), request.precision);
+  Decoder decoder(folder, prompt.size(0) + std::max<std::int64_t>(request.max_new_tokens - 1, 0),
+                  request.precision);
   const Tensor next = folder.buffer({1}, plait::kInt64);
 
   const Clock::time_point started = Clock::now();

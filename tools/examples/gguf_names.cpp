@@ -48,9 +48,10 @@ nlohmann::json setting(const plait::io::GgufFile& file, const std::string& key) 
 nlohmann::json config_of(const plait::io::GgufFile& file) {
   const nlohmann::json family = setting(file, "general.architecture");
   if (family != "llama" && family != "qwen2") {
-    throw std::runtime_error("general.architecture is " +
-                             (family.is_string() ? plait::quote(family.get<std::string>()) : "missing") +
-                             ", but this program implements only llama and qwen2");
+    throw std::runtime_error(
+        "general.architecture is " +
+        (family.is_string() ? plait::quote(family.get<std::string>()) : "missing") +
+        ", but this program implements only llama and qwen2");
   }
   const auto own = [&](std::string_view key) {
     return setting(file, plait::join_text(family.get<std::string>(), ".", key));
@@ -61,12 +62,14 @@ nlohmann::json config_of(const plait::io::GgufFile& file) {
                            {"attention_bias", has("blk.0.attn_output.bias")},
                            {"mlp_bias", has("blk.0.ffn_up.bias")}};
   for (const auto& [ours, theirs] : kSettings) config[std::string(ours)] = own(theirs);
-  if (const auto* table = file.find("token_embd.weight"); table != nullptr && !table->sizes.empty()) {
+  if (const auto* table = file.find("token_embd.weight");
+      table != nullptr && !table->sizes.empty()) {
     config["vocab_size"] = table->sizes[0];
   }
   if (has("rope_freqs.weight")) config["rope_scaling"] = "rope_freqs.weight";
   if (own("rope.scale_linear") != nullptr) config["rope_scaling"] = "linear";
-  if (const auto type = own("rope.scaling.type"); type != nullptr && type != "none") config["rope_scaling"] = type;
+  if (const auto type = own("rope.scaling.type"); type != nullptr && type != "none")
+    config["rope_scaling"] = type;
   config["rotary_dim"] = own("rope.dimension_count");
   return config;
 }

@@ -15,7 +15,8 @@
 namespace examples {
 
 /// A model as Hugging Face stores it: config.json, and safetensors in one file or in shards. Or
-/// a GGUF file, seen as one of those. Whatever is missing or not understood throws `std::runtime_error`, with its name.
+/// a GGUF file, seen as one of those. Whatever is missing or not understood throws
+/// `std::runtime_error`, with its name.
 class ModelFolder {
  public:
   ModelFolder(const std::filesystem::path& path, plait::Device device);
@@ -38,7 +39,9 @@ class ModelFolder {
   bool has_weight(const std::string& name) const { return find(name).has_value(); }
   bool is_quantized() const;
   /// Whether the halves of each head of the queries and keys take turns, row by row.
-  bool has_interleaved_heads() const { return gguf_ && choice("model_type", {"llama", "qwen2"}) == "llama"; }
+  bool has_interleaved_heads() const {
+    return gguf_ && choice("model_type", {"llama", "qwen2"}) == "llama";
+  }
 
   /// Uninitialised, on the model's device.
   plait::Tensor buffer(const plait::Dims& sizes, plait::ScalarType dtype = plait::kFloat32) const {

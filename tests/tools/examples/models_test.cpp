@@ -6,6 +6,7 @@
 #include "tests/tools/examples/tiny_models.h"
 #include "tools/examples/decoder.h"
 #include "tools/examples/encoder.h"
+#include "tools/examples/gguf_names.h"
 
 namespace plait::test {
 namespace {
@@ -65,6 +66,49 @@ class NnModelsOnHost : public testing::Test, protected ModelFiles {};
 
 TEST_F(NnModelsOnHost, ALongPromptGoesThroughInPieces) {
   check_decoder({Architecture::Llama, kFloat32}, Device::cpu(), {TinyModel::kContext - 1, 1});
+}
+
+TEST_F(NnModelsOnHost, AGgufFileGivesTheLogitsOfTheFolderThatItWasMadeFrom) {
+  TinyModel model(Architecture::Llama, kFloat32);
+  const auto size = [&](const char* key) {
+    return static_cast<unsigned>(std::stoi(model.config.at(key)));
+  };
+  const std::int64_t head_size = size("hidden_size") / size("num_attention_heads");
+  io::GgufTensors tensors;
+  for (auto [name, weight] : model.weights) {
+    // The file takes a row from each half of a head in turn.
+    if (name.ends_with("q_proj.weight") || name.ends_with("k_proj.weight")) {
+      weight = weight.view({-1, 2, head_size / 2, weight.size(1)})
+                   .transpose(1, 2)
+                   .reshape(weight.sizes());
+    }
+    tensors[examples::gguf_name_of(name.substr(name.starts_with("model.") ? 6 : 0))] = weight;
+  }
+  const auto open = [&](io::GgufMetadata metadata) {
+    metadata.insert(
+        {{"general.architecture", "llama"},
+         {"llama.block_count", size("num_hidden_layers")},
+         {"llama.embedding_length", size("hidden_size")},
+         {"llama.feed_forward_length", size("intermediate_size")},
+         {"llama.attention.head_count", size("num_attention_heads")},
+         {"llama.attention.head_count_kv", size("num_key_value_heads")},
+         {"llama.attention.layer_norm_rms_epsilon", std::stof(model.config.at("rms_norm_eps"))},
+         {"llama.rope.freq_base", 500.F}});
+    io::save_gguf(tensors, path("model.gguf"), metadata);
+    return examples::ModelFolder(path("model.gguf"), Device::cpu());
+  };
+  const Array expected = Array::of(model.forward(some_ids(20)).tensor().select(0, -1));
+  const Tensor ids = from_values(some_ids(20));
+  EXPECT_TRUE(is_close(Decoder(open({}), 20).feed(ids), expected, 5e-5));
+  EXPECT_TRUE(is_close(Decoder(open({}), 20, Precision::Fast).feed(ids), expected, 5e-3));
+
+  const auto with = [&](const char* key, const io::GgufValue& value) {
+    return refusal([&] { Decoder(open({{key, value}}), 20); });
+  };
+  EXPECT_TRUE(mentions(with("general.architecture", "gemma"), "gemma"));
+  EXPECT_TRUE(mentions(with("llama.rope.scaling.type", "yarn"), "yarn"));
+  EXPECT_TRUE(mentions(with("llama.rope.dimension_count", 2U), "rotary_dim is 2"));
+  EXPECT_TRUE(mentions(with("llama.block_count", 3U), "blk.2.attn_norm.weight is missing"));
 }
 
 TEST_F(NnModelsOnHost, ADecodingStepMakesNoHeapAllocation) {
