@@ -128,21 +128,22 @@ void multiply_tiles_of(const Sums& sums, const Matrix& left, const Panels& right
       multiply_across<T, 1, 4>, multiply_across<T, 2, 2>, multiply_across<T, 3, 2>};
   const std::int64_t panels = ceil_div(sums.columns, kPanelRows);
   const Lookahead own = {right.ahead, right.step};
-  if (sums.rows <= kTileRows) {
+  const auto multiply = [&](std::int64_t row, std::int64_t rows, std::int64_t first,
+                            std::int64_t last, Lookahead lookahead) {
     // Too few rows to keep the processor busy make up for it with more panels.
-    const std::int64_t wide = sums.rows > 3 ? 0 : panels - panels % (sums.rows == 1 ? 4 : 2);
-    if (wide > 0) kWide[sums.rows - 1](sums, left, right, 0, 0, wide, own);
-    if (wide < panels) kNarrow[sums.rows - 1](sums, left, right, 0, wide, panels, own);
-    return;
-  }
-  // The tiles of a panel share out the fetching of the next, so that memory never rests.
+    const std::int64_t cut = rows > 3 ? first : last - (last - first) % (rows == 1 ? 4 : 2);
+    if (first < cut) kWide[rows - 1](sums, left, right, row, first, cut, lookahead);
+    if (cut < last) kNarrow[rows - 1](sums, left, right, row, cut, last, lookahead);
+  };
+  if (sums.rows <= kTileRows) return multiply(0, sums.rows, 0, panels, own);
+  // The tiles of two panels share out the fetching of the next two, so that memory never rests.
   const std::int64_t share = ceil_div(right.step, ceil_div(sums.rows, kTileRows));
-  for (std::int64_t panel = 0; panel < panels; ++panel) {
-    Lookahead next = right.is_cached ? own : Lookahead{right.pitch, share};
+  for (std::int64_t panel = 0; panel < panels; panel += 2) {
+    Lookahead next = right.is_cached ? own : Lookahead{2 * right.pitch, share};
     for (std::int64_t row = 0, rows = 0; row < sums.rows; row += rows) {
       const std::int64_t rest = sums.rows - row;
-      rows = rest > 9 ? kTileRows : rest > kTileRows ? rest / 2 : rest;
-      kNarrow[rows - 1](sums, left, right, row, panel, panel + 1, next);
+      rows = rest > 8 ? kTileRows : rest > kTileRows ? 4 : rest;
+      multiply(row, rows, panel, std::min(panel + 2, panels), next);
       if (!right.is_cached) next.distance += share * sums.depth;
     }
   }
@@ -182,59 +183,59 @@ template <class T, int kRows, int kColumns>
 HWY_NOINLINE void multiply_dot_tile(const Sums& sums, const Matrix& left, const Matrix& right,
                                     std::int64_t row, std::int64_t first, std::int64_t band,
                                     std::int64_t ahead) {
-  Vector totals[kRows][kColumns];
+  constexpr int kCount = kRows * kColumns;
+  Vector totals[round_up(kCount, 4)];
   const float* a[kRows];
   const T* b[kColumns];
+#pragma GCC unroll 12
+  for (Vector& total : totals) total = constant(0);
+#pragma GCC unroll 5
+  for (int i = 0; i < kRows; ++i) a[i] = reinterpret_cast<const float*>(left.row(row + i).data);
 #pragma GCC unroll 8
   for (int j = 0; j < kColumns; ++j) {
     b[j] = reinterpret_cast<const T*>(right.row(std::min(first + j * band, sums.columns - 1)).data);
-#pragma GCC unroll 3
-    for (int i = 0; i < kRows; ++i) {
-      a[i] = reinterpret_cast<const float*>(left.row(row + i).data);
-      totals[i][j] = constant(0);
-    }
   }
   const auto bytes_at = [&](int j, std::int64_t k) {
     return reinterpret_cast<const std::byte*>(b[j] + k);
   };
   const auto take = [&](std::int64_t k) HWY_ATTR {
-#pragma GCC unroll 8
-    for (int j = 0; j < kColumns; ++j) {
-      const Vector weights = load_sums<T>(bytes_at(j, k));
-#pragma GCC unroll 3
-      for (int i = 0; i < kRows; ++i) totals[i][j] = mul_add(read(a[i] + k), weights, totals[i][j]);
+#pragma GCC unroll 12
+    for (int n = 0; n < kCount; ++n) {  // the shorter side stays in registers
+      const int i = kRows < kColumns ? n % kRows : n / kColumns;
+      const int j = kRows < kColumns ? n / kRows : n % kColumns;
+      Vector& total = totals[i * kColumns + j];
+      total = mul_add(read(a[i] + k), load_sums<T>(bytes_at(j, k)), total);
     }
   };
   constexpr std::int64_t kPerLine = kCacheLine / sizeof(T);
   const std::int64_t depth = sums.depth;
   std::int64_t k = 0;
-  for (; k + kPerLine <= depth; k += kPerLine) {
+  for (; ahead != 0 && k + kPerLine <= depth; k += kPerLine) {
 #pragma GCC unroll 8
     for (int j = 0; j < kColumns; ++j) prefetch_for_reading(bytes_at(j, k), ahead);
 #pragma GCC unroll 1
     for (std::int64_t at = k; at < k + kPerLine; at += kLanes) take(at);
   }
   for (; k + kLanes <= depth; k += kLanes) take(k);
-  float found[kRows][kColumns];
+  float found[std::size(totals)];
 #pragma GCC unroll 3
-  for (int n = 0; n < kRows * kColumns; n += 4) {
-    const Vector* const four = &totals[n / kColumns][n % kColumns];
-    sum_lanes(&found[n / kColumns][n % kColumns], four[0], four[1], four[2], four[3]);
+  for (int n = 0; n < kCount; n += 4) {
+    sum_lanes(found + n, totals[n], totals[n + 1], totals[n + 2], totals[n + 3]);
   }
   for (; k < depth; ++k) {
-    for (int n = 0; n < kRows * kColumns; ++n) {
-      found[n / kColumns][n % kColumns] +=
-          a[n / kColumns][k] * static_cast<float>(b[n % kColumns][k]);
+#pragma GCC unroll 1
+    for (int n = 0; n < kCount; ++n) {
+      found[n] += a[n / kColumns][k] * static_cast<float>(b[n % kColumns][k]);
     }
   }
   const Sums to = sums;
 #pragma GCC unroll 8
   for (int j = 0; j < kColumns; ++j) {
     if (first + j * band >= to.columns) break;
-#pragma GCC unroll 3
+#pragma GCC unroll 5
     for (int i = 0; i < kRows; ++i) {
       float& out = reinterpret_cast<float*>(to.data + (row + i) * to.pitch)[first + j * band];
-      out = to.adds ? out + found[i][j] : found[i][j];
+      out = to.adds ? out + found[i * kColumns + j] : found[i * kColumns + j];
     }
   }
 }
@@ -244,15 +245,19 @@ HWY_NOINLINE void multiply_dot_tile(const Sums& sums, const Matrix& left, const 
 template <class T>
 void multiply_dots_of(const Sums& sums, const Matrix& left, const Matrix& right,
                       std::int64_t ahead) {
-  const std::int64_t band = ceil_div(sums.columns, sums.rows == 1 ? 8 : 4);
+  // Up to five rows make one tile. More make tiles of three by four, or if that would leave some
+  // over, of three and four by three.
+  const std::int64_t all = sums.rows;
+  const std::int64_t columns = all == 1 ? 8 : all == 5 ? 2 : all > 3 && all % 3 != 0 ? 3 : 4;
+  const std::int64_t band = ceil_div(sums.columns, columns);
+  const decltype(&multiply_dot_tile<T, 1, 8>) tiles[] = {
+      multiply_dot_tile<T, 1, 8>, multiply_dot_tile<T, 2, 4>,
+      columns == 3 ? multiply_dot_tile<T, 3, 3> : multiply_dot_tile<T, 3, 4>,
+      multiply_dot_tile<T, 4, 3>, multiply_dot_tile<T, 5, 2>};
   for (std::int64_t first = 0; first < band; ++first) {
-    for (std::int64_t row = 0, rows = 0; row < sums.rows; row += rows) {
-      const std::int64_t rest = sums.rows - row;
-      rows = rest == 4 ? 2 : std::min<std::int64_t>(rest, 3);
-      (rows == 1   ? multiply_dot_tile<T, 1, 8>
-       : rows == 2 ? multiply_dot_tile<T, 2, 4>
-                   : multiply_dot_tile<T, 3, 4>)(sums, left, right, row, first, band,
-                                                 row == 0 ? ahead : right.pitch);
+    for (std::int64_t row = 0, rows = 0; row < all; row += rows) {
+      rows = all <= 5 ? all : columns == 3 && (all - row) % 4 == 0 ? 4 : 3;
+      tiles[rows - 1](sums, left, right, row, first, band, row == 0 ? ahead : 0);
     }
   }
 }

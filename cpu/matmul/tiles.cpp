@@ -23,9 +23,9 @@ using nn::WeightFormat;
 constexpr std::int64_t kBlockBytes = 192 << 10;
 constexpr std::int64_t kDepthBytes = 3072;
 constexpr std::int64_t kStripRows = 4 * kTileRows;
-// Up to so many rows, a right side is read where it lies: if it is packed, and if it is not.
+// Up to so many rows, a right side is read where it lies; as [K, N], up to fewer.
 constexpr std::int64_t kFewRows = 32;
-constexpr std::int64_t kFewRowsUnpacked = 12;
+constexpr std::int64_t kFewRowsAcross = 12;
 // Then a block is bounded only by its sums, and by what they lose to rounding.
 constexpr std::int64_t kLongColumns = 1024;
 constexpr std::int64_t kLongDepth = 2048;
@@ -98,8 +98,8 @@ class ExactMethod : public Method {
 class Dots : public ExactMethod {
  public:
   explicit Dots(const Product& product) {
-    // Columns that several tiles read must stay in the first-level cache.
-    depth = even_part(product.depth, product.rows > kFewestRows ? 1024 : 4 * kLongDepth, 32);
+    // The left side is read for every few columns, and so must stay in the cache.
+    depth = even_part(product.depth, std::min(kBlockBytes / 4 / product.rows, 4 * kLongDepth), 32);
     columns = kLongColumns;
     strip_rows = round_up(product.rows, kTileRows);
     make_room(product, 0);
@@ -123,12 +123,13 @@ class Tiles : public ExactMethod {
     const bool has_few_rows = product.rows <= kFewRows;
     is_readable_ = is_readable(right, product.type);
     keeps_panels_whole = is_readable_ && !right.is_packed && right.data.pitch == stored &&
-                         product.rows <= kFewRowsUnpacked;
+                         product.rows <= kFewRowsAcross;
     is_banded_ = keeps_panels_whole && product.rows <= kFewestRows;
     strip_rows = has_few_rows ? round_up(product.rows, kTileRows) : kStripRows;
     if (keeps_panels_whole) {  // [K, N], whose rows should be read whole
       depth = even_part(product.depth, is_banded_ ? kLongDepth : 64, kBands);
-      columns = 4 * kLongColumns;
+      strip_rows = kTileRows;
+      columns = product.rows <= kTileRows ? 4 * kLongColumns : kLongColumns / 2;  // read twice
     } else if (is_readable_ && right.is_packed && has_few_rows) {
       depth = even_part(product.depth, kLongDepth, 1);
       columns = kLongColumns;
@@ -251,7 +252,7 @@ void multiply_by_tiles(const Product& product, const Context& context) {
   const bool suits_dots = product.type == kFloat32 && is_readable(right, kFloat32) &&
                           !right.is_packed && is_dense(right.data.first);
   // Each dot product ends with a sum across a vector, which a short one does not repay.
-  if (suits_dots && product.rows <= std::min(kFewRowsUnpacked, product.depth / 16)) {
+  if (suits_dots && product.rows <= std::min(kFewRows, product.depth / 16)) {
     return drive(product, Dots(product), context);
   }
   drive(product, Tiles(product), context);
