@@ -59,18 +59,18 @@ def compare_speed(options: argparse.Namespace, file: Path, threads: int) -> None
         output = run(command, threads)
         return list(map(float, re.findall(r"([\d.]+) tokens/s", output.log))), output.peak_bytes
 
-    def theirs(flash: str, repacks: int, *work: object) -> tuple[list[float], int]:
+    def theirs(flash: str, repacks: str, *work: object) -> tuple[list[float], int]:
         command = [options.llama / "llama-bench", "-m", file, "-t", threads, "-r", 1, "-o", "json"]
         output = run([*command, "-fa", flash, "--repack", repacks, *work], threads)
         return [each["avg_ts"] for each in json.loads(output.text)], output.peak_bytes
 
     rates: dict[str, list[list[float]]] = {name: [[], []] for name in ("prompt", "empty", "deep")}
-    peaks: list[list[int]] = [[], []]
-    for flash in ("on", "off"):
-        decoding = []
-        for repacks in (0, 1):
+    peaks: list[list[float]] = [[], []]
+    for flash in options.flash.split(","):
+        decoding = {}
+        for repacks in options.repack.split(","):
             (prompt, empty), peak = theirs(flash, repacks, "-p", PROMPT, "-n", NEW_TOKENS)
-            decoding.append(empty)
+            decoding[empty] = repacks
             (our_prompt,), our_peak = ours(PROMPT, 0)
             for side, figures in enumerate(
                 [(our_prompt, ours(1, NEW_TOKENS)[0][0], our_peak), (prompt, empty, peak)]
@@ -80,7 +80,7 @@ def compare_speed(options: argparse.Namespace, file: Path, threads: int) -> None
                 peaks[side].append(figures[2])
         if options.depth:
             work = ["-p", 0, "-n", NEW_TOKENS, "-d", options.depth]
-            rates["deep"][1] += theirs(flash, decoding.index(max(decoding)), *work)[0]
+            rates["deep"][1] += theirs(flash, decoding[max(decoding)], *work)[0]
             rates["deep"][0].append(ours(options.depth, NEW_TOKENS)[0][0])
     cells = [
         f"{max(a):.0f} / {max(b):.0f} = {max(a) / max(b):.2f}x" if a else ""
@@ -169,8 +169,12 @@ def main() -> None:
     )
     parser.add_argument("programs", type=Path, help="the bin folder of a build")
     parser.add_argument("llama", type=Path, help="llama.cpp's")
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument(
+        "--threads", type=lambda text: list(map(int, text.split(","))), default="1,2"
+    )
     parser.add_argument("--depth", type=int, default=DEPTH, help="0 leaves the long context out")
+    parser.add_argument("--flash", default="on,off", help="llama.cpp's settings to try")
+    parser.add_argument("--repack", default="0,1", help="likewise")
     parser.add_argument("--chunks", type=int, default=8, help="of the text, at most")
     commands = parser.add_subparsers(required=True)
     for command in (speed, perplexity, random):

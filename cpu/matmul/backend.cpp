@@ -19,11 +19,14 @@ using detail::MatmulPlan;
 // Up to this many steps, finding the blocks would cost more than the product.
 constexpr std::int64_t kTiny = 256;
 
-/// The rows that are evenly spaced make one product of the batch.
+/// The longest axis of rows makes one product, and the others the batch.
 class LinearProduct : public Product {
  public:
-  explicit LinearProduct(const LinearPlan& plan) : plan_(plan) {
-    rows = plan.rows.inner().size;
+  explicit LinearProduct(const LinearPlan& plan) : plan_(plan), loop_(plan.rows) {
+    auto* const last = loop_.axes + loop_.rank;
+    std::swap(*std::ranges::max_element(loop_.axes, last, {}, &detail::LoopAxis<4>::size),
+              last[-1]);
+    rows = loop_.inner().size;
     batch = plan.rows.numel / rows;
     columns = plan.outputs;
     depth = plan.inputs;
@@ -31,15 +34,15 @@ class LinearProduct : public Product {
   }
 
   Operands at(std::int64_t entry) const override {
-    const auto& loop = plan_.rows;
     const auto matrix = [&](int i) {
-      return Matrix{loop.row(i, entry * rows), loop.inner().strides[i] * loop.widths[i]};
+      return Matrix{loop_.row(i, entry * rows), loop_.inner().strides[i] * loop_.widths[i]};
     };
     return {matrix(0), matrix(1), plan_.weight, {plan_.bias, 0}, matrix(2), matrix(3)};
   }
 
  private:
   const LinearPlan& plan_;
+  detail::RowLoop<4> loop_;
 };
 
 class BatchedProduct : public Product {

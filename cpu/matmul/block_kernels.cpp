@@ -88,7 +88,8 @@ void round(InputBlock* blocks, const float* x, std::int64_t count) {
       top = hn::Max(top, hn::Max(hn::BitCast(d, hn::Abs(v)),
                                  hn::BitCast(d, hn::Abs(v + hn::Reverse2(Lanes(), v)))));
     }
-    const Vector scale = hn::BitCast(Lanes(), hn::MaxOfLanes(d, top)) * constant(1 / 127.F);
+    // 126 is even, so that two equal values are kept exactly.
+    const Vector scale = hn::BitCast(Lanes(), hn::MaxOfLanes(d, top)) * constant(1 / 126.F);
     const Vector inverse = constant(1) / scale;
     // Adding this rounds, and leaves 128 more than the code in the lowest byte.
     const auto code = [&](int i) PLAIT_INLINED {
@@ -247,7 +248,7 @@ void multiply_codes(const Sums& sums, const Inputs& left, const std::byte* codes
 }
 
 template <class F>
-constexpr bool kIsWide = PackedBlock<F>::kLargestCode * 128 * (F::kGroup / 4) > INT16_MAX;
+constexpr bool kIsWide = PackedBlock<F>::kLargestCode * 127 * (F::kGroup / 4) > INT16_MAX;
 
 constexpr std::int64_t kBands = 4;
 /// A large block takes so long that the bands would no longer be read at once.

@@ -15,7 +15,7 @@ namespace plait::cpu {
 
 inline constexpr std::int64_t kInputValues = 32;
 
-/// Activations, rounded. No code is beyond 127, nor the sum of an aligned pair beyond 128, so that
+/// Activations, rounded. No code is beyond 127, and nor is the sum of an aligned pair, so that
 /// a pair's products with any unsigned bytes add up within 16 bits.
 struct InputBlock {
   std::int8_t codes[kInputValues];

@@ -14,7 +14,7 @@ using detail::ElementwiseOp;
 
 // Enough that loading the right side is a small part of the work.
 constexpr std::int64_t kMostRows = 512;
-// A task takes milliseconds at most, so that a call can be cancelled.
+// A call can be cancelled between tasks. This bounds them, unless the depth alone is past it.
 constexpr std::int64_t kMostWork = 1 << 29;
 // Threads take smaller ones several at a time.
 constexpr double kLeastWork = 1 << 16;

@@ -80,7 +80,8 @@ const std::byte* packed_panel(const Block& block, std::int64_t first, std::byte*
 void multiply_by_tiles(const Product& product, const Context& context);
 /// The same, after giving it a better shape if there is one.
 void multiply_exactly(const Product& product, const Context& context);
-/// For a block format, with the left side rounded. Returns false if that would gain nothing.
+/// For a block format, with the left side rounded. Returns false for any other, for less than a
+/// panel of columns, and if the instruction set has no kernels for it.
 bool try_multiply_rounded(const Product& product, const Context& context);
 
 }  // namespace plait::cpu

@@ -109,7 +109,8 @@ const std::byte* packed_panel(const Block& block, std::int64_t first, std::byte*
 
 bool try_multiply_rounded(const Product& product, const Context& context) {
   const nn::WeightFormat format = product.at(0).right.format;
-  if (!detail::has_blocks(format) || product.depth == 0) return false;
+  if (!detail::has_blocks(format) || product.depth == 0 || product.columns < kPanelRows)
+    return false;
   const BlockKernels& kernels = block_kernels(format);
   if (kernels.round == nullptr) return false;
   drive(product, Rounded(product, kernels), context);

@@ -3,6 +3,7 @@
 // them, and the right side too is read where it lies.
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/src/matmul/plan.h"
 #include "core/src/ops/math/complex.h"
@@ -17,6 +18,8 @@ namespace plait::cpu {
 namespace {
 
 using detail::WeightView;
+using detail::math::plus;
+using detail::math::times;
 using nn::WeightFormat;
 
 // Each pass over the sums costs, so a block is deep, and as wide as a small cache then allows.
@@ -45,12 +48,37 @@ void multiply_plainly(const Sums& sums, const Matrix& left, const Panels& right)
         const T* const b = reinterpret_cast<const T*>(panel + k * right.step);
         const T factor = *reinterpret_cast<const T*>(left.from(row, k).first.data);
         for (std::int64_t i = 0; i < kPanelRows; ++i) {
-          totals[i] = detail::math::plus(totals[i], detail::math::times(b[i], factor));
+          totals[i] = plus(totals[i], times(b[i], factor));
         }
       }
       for (std::int64_t i = 0; i < kPanelRows; ++i) {
-        out[i] = sums.adds ? detail::math::plus(out[i], totals[i]) : totals[i];
+        out[i] = sums.adds ? plus(out[i], totals[i]) : totals[i];
       }
+    }
+  }
+}
+
+/// The same, for a right side with any strides.
+template <class T>
+void multiply_dots_plainly(const Sums& sums, const Matrix& left, const Matrix& right,
+                           std::int64_t /*ahead*/) {
+  constexpr std::int64_t kParts = 4;  // so that the additions need not wait for each other
+  for (std::int64_t column = 0; column < sums.columns; ++column) {
+    for (std::int64_t row = 0; row < sums.rows; ++row) {
+      const T* const a = reinterpret_cast<const T*>(left.row(row).data);
+      const Row b = right.row(column);
+      T parts[kParts] = {};
+      const auto take = [&](T& part, std::int64_t k) {
+        part = plus(part, times(a[k], *reinterpret_cast<const T*>(b.from(k).data)));
+      };
+      std::int64_t k = 0;
+      for (; k + kParts <= sums.depth; k += kParts) {
+        for (std::int64_t i = 0; i < kParts; ++i) take(parts[i], k + i);
+      }
+      for (; k < sums.depth; ++k) take(parts[0], k);
+      T& out = reinterpret_cast<T*>(sums.data + row * sums.pitch)[column];
+      out = std::accumulate(parts, parts + kParts, sums.adds ? out : T(),
+                            [](T x, T y) { return plus(x, y); });
     }
   }
 }
@@ -94,10 +122,12 @@ class ExactMethod : public Method {
   bool copies_left_ = false;
 };
 
-/// For a few rows, by a right side that lies along the depth.
+/// For a few rows, by a right side that lies along the depth or has few columns.
 class Dots : public ExactMethod {
  public:
-  explicit Dots(const Product& product) {
+  using Kernel = decltype(ProductKernels::multiply_dots);
+
+  Dots(const Product& product, Kernel kernel) : kernel_(kernel) {
     // The left side is read for every few columns, and so must stay in the cache.
     depth = even_part(product.depth, std::min(kBlockBytes / 4 / product.rows, 4 * kLongDepth), 32);
     columns = kLongColumns;
@@ -107,9 +137,12 @@ class Dots : public ExactMethod {
 
   void multiply(const Block& strip) const override {
     // The hardware's prefetcher stops at each page of a mapped file.
-    kernels_.multiply_dots(strip.sums, left_of(strip),
-                           strip.operands.right.data.from(strip.column, strip.k), 6 * kCacheLine);
+    kernel_(strip.sums, left_of(strip), strip.operands.right.data.from(strip.column, strip.k),
+            6 * kCacheLine);
   }
+
+ private:
+  Kernel kernel_;
 };
 
 class Tiles : public ExactMethod {
@@ -249,11 +282,19 @@ class Tiles : public ExactMethod {
 
 void multiply_by_tiles(const Product& product, const Context& context) {
   const WeightView right = product.at(0).right;
-  const bool suits_dots = product.type == kFloat32 && is_readable(right, kFloat32) &&
-                          !right.is_packed && is_dense(right.data.first);
-  // Each dot product ends with a sum across a vector, which a short one does not repay.
-  if (suits_dots && product.rows <= std::min(kFewRows, product.depth / 16)) {
-    return drive(product, Dots(product), context);
+  const Row& first = right.data.first;
+  // Each dot product ends with a sum of its parts, which a short one does not repay.
+  if (is_readable(right, product.type) && !right.is_packed &&
+      product.rows <= std::min(kFewRows, product.depth / 16)) {
+    if (product.type == kFloat32 && is_dense(first)) {
+      return drive(product, Dots(product, product_kernels().multiply_dots), context);
+    }
+    if (first.dtype == product.type &&
+        (is_dense(first) ? product.rows == 1 : product.rows * product.columns <= kPanelRows / 2)) {
+      const auto kernel = detail::dispatch_product(
+          product.type, []<class T>() { return &multiply_dots_plainly<T>; });
+      return drive(product, Dots(product, kernel), context);
+    }
   }
   drive(product, Tiles(product), context);
 }

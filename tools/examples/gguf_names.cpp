@@ -57,24 +57,28 @@ nlohmann::json config_of(const plait::io::GgufFile& file) {
     return setting(file, plait::join_text(family.get<std::string>(), ".", key));
   };
   const auto has = [&](const char* name) { return file.find(name) != nullptr; };
-  nlohmann::json config = {{"model_type", family},
-                           {"tie_word_embeddings", !has("output.weight")},
-                           {"attention_bias", has("blk.0.attn_output.bias")},
-                           {"mlp_bias", has("blk.0.ffn_up.bias")}};
+  nlohmann::json config = {{"model_type", family}, {"tie_word_embeddings", !has("output.weight")}};
   for (const auto& [ours, theirs] : kSettings) config[std::string(ours)] = own(theirs);
   if (const auto* table = file.find("token_embd.weight");
       table != nullptr && !table->sizes.empty()) {
     config["vocab_size"] = table->sizes[0];
   }
   if (has("rope_freqs.weight")) config["rope_scaling"] = "rope_freqs.weight";
-  if (own("rope.scale_linear") != nullptr) config["rope_scaling"] = "linear";
-  if (const auto type = own("rope.scaling.type"); type != nullptr && type != "none")
-    config["rope_scaling"] = type;
+  const nlohmann::json type = own("rope.scaling.type");
+  for (const char* key : {"rope.scale_linear", "rope.scaling.factor"}) {
+    const nlohmann::json factor = own(key);
+    if (factor != nullptr && factor != 0 && factor != 1 && type != "none")
+      config["rope_scaling"] = factor;
+  }
+  if (type != nullptr && type != "none" && type != "linear") config["rope_scaling"] = type;
   config["rotary_dim"] = own("rope.dimension_count");
   return config;
 }
 
 std::string gguf_name_of(std::string name) {
+  for (const auto& [ours, theirs] : kSettings) {
+    if (name == ours) return std::string(theirs);
+  }
   if (name.starts_with("norm.")) return "output_" + name;
   for (const auto& [ours, theirs] : kWeights) {
     if (const std::size_t at = name.find(ours); at != std::string::npos) {

@@ -20,6 +20,7 @@ struct Linear {
 
   static Linear load(const ModelFolder& folder, const std::string& name, std::int64_t inputs,
                      std::int64_t outputs, bool biased = true) {
+    biased = biased || folder.implies_bias(name + ".bias");
     return {folder.matrix(name + ".weight", {outputs, inputs}),
             biased ? folder.weight(name + ".bias", {outputs}) : Tensor()};
   }

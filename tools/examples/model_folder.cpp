@@ -75,8 +75,9 @@ const json& ModelFolder::setting(const std::string& key) const {
 
 void ModelFolder::refuse(const std::string& key, const std::string& reason) const {
   const json& value = setting(key);
-  throw std::runtime_error((gguf_ ? "the metadata: " : "config.json: ") + key + " is " +
-                           (value.is_null() ? "missing" : shown(value)) + ", but " + reason);
+  throw std::runtime_error((gguf_ ? "the metadata: " + gguf_name_of(key) : "config.json: " + key) +
+                           " is " + (value.is_null() ? "missing" : shown(value)) + ", but " +
+                           reason);
 }
 
 std::int64_t ModelFolder::size(const std::string& key, std::optional<std::int64_t> fallback) const {
@@ -141,8 +142,9 @@ ModelFolder::Entry ModelFolder::checked(const std::string& name, const plait::Di
                              " is missing; `plait inspect` lists those that there are");
   }
   if (entry->sizes != sizes) {
-    throw std::runtime_error("the weight " + name + " has the sizes " + to_string(entry->sizes) +
-                             ", but the settings imply " + to_string(sizes));
+    throw std::runtime_error("the weight " + (gguf_ ? entry->name : name) + " has the sizes " +
+                             to_string(entry->sizes) + ", but the settings imply " +
+                             to_string(sizes));
   }
   return *entry;
 }

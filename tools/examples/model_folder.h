@@ -37,6 +37,8 @@ class ModelFolder {
   /// The same for one that may be quantized.
   plait::nn::Weight matrix(const std::string& name, const plait::Dims& sizes) const;
   bool has_weight(const std::string& name) const { return find(name).has_value(); }
+  /// Only a GGUF file leaves that to the bias being there.
+  bool implies_bias(const std::string& name) const { return gguf_ && has_weight(name); }
   bool is_quantized() const;
   /// Whether the halves of each head of the queries and keys take turns, row by row.
   bool has_interleaved_heads() const {

@@ -49,7 +49,7 @@ Tensor random(const Dims& sizes, unsigned seed, ScalarType dtype = kFloat32) {
 /// M, N and K: every height of tile, and each side of every limit of a method or a block.
 std::vector<Dims> shapes() {
   std::vector<Dims> all = {{33, 5, 96},   {530, 17, 416}, {100, 310, 64}, {1, 2100, 32},
-                           {2, 21, 2112}, {97, 16, 1056}, {1, 3, 17408},  {7, 18, 16416}};
+                           {2, 21, 2112}, {97, 16, 1056}, {1, 16, 17408}, {7, 18, 16416}};
   for (std::int64_t rows = 1; rows <= 14; ++rows) all.push_back({rows, 99 - 5 * rows, 256});
   return all;
 }
@@ -77,14 +77,14 @@ TEST(Products, OfFloatsAreRightHoweverTheWeightLies) {
   }
 }
 
-// Whole numbers that reach 127 in every block are rounded to themselves.
+// Whole numbers that reach 126 in every block are rounded to themselves.
 TEST(Products, OfRoundedRowsAreExactWhereNothingIsLost) {
   unsigned seed = 0;
   for (const Dims& sizes : shapes()) {
     SCOPED_TRACE(sizes);
     const Tensor x = round(random({sizes[0], sizes[2]}, ++seed) * 63);
-    x.slice(1, 0, std::nullopt, 32).fill_(127);
-    x.slice(1, 1, std::nullopt, 32).fill_(-127);
+    x.slice(1, 0, std::nullopt, 32).fill_(126);
+    x.slice(1, 1, std::nullopt, 32).fill_(-126);
     using enum nn::WeightFormat;
     const nn::WeightFormat formats[] = {Q8_0, Q4_0, Q4_K, Q6_K};
     const auto weight = nn::Weight::quantize(random({sizes[1], sizes[2]}, ~seed) / 64,
@@ -112,14 +112,21 @@ TEST(Products, TheLargestCodesDoNotOverflowSixteenBits) {
       for (const std::int64_t rows : {1, 5}) {
         SCOPED_TRACE(testing::Message() << weight << " of " << byte << ", " << rows << " rows");
         const Tensor x = full({rows, block.values}, -3);
-        // Each half of a pair is rounded from 63.5 to 64.
         const Array expected = reference::linear(Array::of(x), Array::of(weight.dequantize()));
-        check(expected, 0.01, [&](const Tensor& out, const Context& context) {
+        check(expected, 1e-4, [&](const Tensor& out, const Context& context) {
           nn::linear(out, x, weight, {.precision = Precision::Fast}, context);
         });
       }
     }
   }
+}
+
+TEST(Products, RowsMayLieAlongSeveralAxes) {
+  const Tensor x = random({20, 4, 32}, 1).narrow(1, 0, 2);
+  const Tensor weight = random({19, 32}, 2);
+  check(
+      reference::linear(Array::of(x), Array::of(weight)), 1e-5,
+      [&](const Tensor& out, const Context& context) { nn::linear(out, x, weight, {}, context); });
 }
 
 TEST(Products, LongSumsKeepTheirAccuracy) {
@@ -132,7 +139,7 @@ TEST(Products, LongSumsKeepTheirAccuracy) {
 }
 
 TEST(Products, BatchesAreRightInEveryComputeType) {
-  for (const Dims& sizes : {Dims{9, 35, 20}, {50, 3, 3}, {2, 40, 400}}) {
+  for (const Dims& sizes : {Dims{9, 35, 20}, {50, 3, 3}, {2, 40, 400}, {1, 9, 50}, {2, 2, 9001}}) {
     const Tensor a = round(random({3, sizes[0], sizes[2]}, 1) * 9);
     const Tensor b = round(random({3, sizes[1], sizes[2]}, 2) * 9);
     Array expected = {{3, sizes[0], sizes[1]}};

@@ -107,8 +107,13 @@ TEST_F(NnModelsOnHost, AGgufFileGivesTheLogitsOfTheFolderThatItWasMadeFrom) {
   };
   EXPECT_TRUE(mentions(with("general.architecture", "gemma"), "gemma"));
   EXPECT_TRUE(mentions(with("llama.rope.scaling.type", "yarn"), "yarn"));
+  EXPECT_TRUE(mentions(with("llama.rope.scaling.factor", 8.F), "rope_scaling is 8"));
+  EXPECT_TRUE(mentions(with("llama.embedding_length", 0U), "embedding_length is 0"));
   EXPECT_TRUE(mentions(with("llama.rope.dimension_count", 2U), "rotary_dim is 2"));
   EXPECT_TRUE(mentions(with("llama.block_count", 3U), "blk.2.attn_norm.weight is missing"));
+
+  tensors["blk.0.attn_v.bias"] = ones({size("num_key_value_heads") * head_size});
+  EXPECT_FALSE(is_close(Decoder(open({}), 20).feed(ids), expected, 5e-3));
 }
 
 TEST_F(NnModelsOnHost, ADecodingStepMakesNoHeapAllocation) {

@@ -25,8 +25,8 @@ struct WeightState;
 enum class Precision {
   /// float32 arithmetic on the exact values of the weights.
   Exact,
-  /// May also round the activations, to blocks of 32 int8s with a scale each, or to bfloat16. A
-  /// row that holds NaN or infinity still gives no finite result.
+  /// May also round the activations, to blocks of 32 int8s with a scale each, or to bfloat16.
+  /// They must be below 2^100. A row that holds NaN or infinity still gives no finite result.
   Fast,
 };
 
