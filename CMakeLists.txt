@@ -4,6 +4,7 @@ project(plait VERSION 0.1.0 DESCRIPTION "A small tensor runtime for CPU and CUDA
 set(PLAIT_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO (if nvcc is found), ON or OFF")
 set_property(CACHE PLAIT_CUDA PROPERTY STRINGS AUTO ON OFF)
 option(PLAIT_CUDA_SIMULATOR "For tests: run the CUDA backend on the CPU, whatever PLAIT_CUDA says" OFF)
+option(PLAIT_BUILD_MODELS "Build plait::models" ${PROJECT_IS_TOP_LEVEL})
 option(PLAIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(PLAIT_BUILD_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(PLAIT_BUILD_TOOLS "Build the plait command" ${PROJECT_IS_TOP_LEVEL})
@@ -67,18 +68,31 @@ target_compile_options(plait_host PRIVATE
   -fno-fast-math -ffp-contract=off
   # Lets loops with comparisons and roots vectorise, and the library's own calls inline.
   -fno-trapping-math -fno-math-errno -fno-semantic-interposition)
-set_target_properties(plait PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 if(BUILD_SHARED_LIBS AND CMAKE_SYSTEM_NAME STREQUAL Linux)
   # The pool's threads outlive a dlclose, so the code must stay too.
   target_link_options(plait PRIVATE LINKER:-z,nodelete)
-  set(exports ${PROJECT_SOURCE_DIR}/core/exports.map)
-  target_link_options(plait PRIVATE "LINKER:--version-script=${exports}")
-  set_target_properties(plait PROPERTIES LINK_DEPENDS ${exports})
 endif()
+
+# Gives an installed library its version, and exports no more than its headers declare.
+function(plait_library target)
+  set_target_properties(${target} PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  if(BUILD_SHARED_LIBS AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+    set(exports ${PROJECT_SOURCE_DIR}/core/exports.map)
+    target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}")
+    set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
+  endif()
+endfunction()
+plait_library(plait)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/plait)
 
 add_subdirectory(core)
 add_subdirectory(cpu)
 add_subdirectory(cuda)
+if(PLAIT_BUILD_MODELS)
+  add_subdirectory(core/models)
+endif()
 
 if(PLAIT_BUILD_TOOLS)
   add_subdirectory(tools/cli)
@@ -99,7 +113,6 @@ if(PLAIT_BUILD_PYTHON)
   add_subdirectory(tools/python)
 endif()
 
-set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/plait)
 install(TARGETS plait EXPORT plait-targets)
 install(DIRECTORY core/include/plait TYPE INCLUDE)
 install(EXPORT plait-targets NAMESPACE plait:: DESTINATION ${package_dir})

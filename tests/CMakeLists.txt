@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 
 # The suite is a set of objects, so that it can be linked to the library or to a simulated GPU.
 plait_glob(sources support/*.cpp api/*.cpp core/*.cpp)
+list(FILTER sources EXCLUDE REGEX "^(core/models/|api/models_)")
 add_library(plait_suite OBJECT ${sources} cuda/runtime/availability_test.cpp)
 
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
@@ -58,6 +59,14 @@ endforeach()
 
 add_executable(plait_tests)
 target_link_libraries(plait_tests PRIVATE plait_suite plait::plait)
+if(PLAIT_BUILD_MODELS)  # apart from the suite, which is also linked without this library
+  plait_glob(sources core/models/*.cpp api/models_*.cpp)
+  add_library(plait_models_suite OBJECT ${sources})
+  target_include_directories(plait_models_suite PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(plait_models_suite PUBLIC plait::models)
+  plait_like_suite(plait_models_suite)
+  target_link_libraries(plait_tests PRIVATE plait_models_suite)
+endif()
 if(PLAIT_BUILD_TOOLS)  # these run the built command, so they stay out of the simulated suite
   plait_glob(sources tools/cli/*.cpp)
   add_library(plait_cli_suite OBJECT ${sources})

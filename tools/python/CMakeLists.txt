@@ -47,6 +47,13 @@ target_compile_options(plait_extension PRIVATE ${warnings})
 target_include_directories(plait_extension PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(plait_extension PRIVATE plait::plait)
 target_precompile_headers(plait_extension PRIVATE binding.h)
+set(modules _core cu functional io nn)
+if(PLAIT_BUILD_MODELS)
+  target_sources(plait_extension PRIVATE models.cpp)
+  target_link_libraries(plait_extension PRIVATE plait::models)
+  set_source_files_properties(module.cpp PROPERTIES COMPILE_DEFINITIONS PLAIT_WITH_MODELS SKIP_PRECOMPILE_HEADERS ON)
+  list(APPEND modules models)
+endif()
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_sources(plait_extension PRIVATE thread_exit.cpp)
   target_link_options(plait_extension PRIVATE
@@ -64,7 +71,6 @@ foreach(file __init__.py py.typed typing.py)
 endforeach()
 
 # The stubs are generated from the bindings, so the two cannot disagree.
-set(modules _core cu functional io nn)
 list(TRANSFORM modules REPLACE .+ ${package}/\\0.pyi OUTPUT_VARIABLE stubs)
 add_custom_command(OUTPUT ${stubs}
   COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/write_stubs.py ${package} ${modules}

@@ -28,4 +28,7 @@ NB_MODULE(_core, module) {
   bind_borrow(module);
   bind_files(module);
   bind_dlpack(module, tensor);
+#ifdef PLAIT_WITH_MODELS
+  bind_models(module);
+#endif
 }

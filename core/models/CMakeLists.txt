@@ -1,0 +1,35 @@
+include(dependencies.cmake)
+find_path(PLAIT_PCRE2_HEADERS pcre2.h)
+find_path(PLAIT_UTF8PROC_HEADERS utf8proc.h)
+find_package(nlohmann_json 3.10 CONFIG QUIET)
+if(plait_models_missing OR NOT PLAIT_PCRE2_HEADERS OR NOT PLAIT_UTF8PROC_HEADERS OR NOT nlohmann_json_FOUND)
+  message(FATAL_ERROR "plait::models needs PCRE2, utf8proc and nlohmann-json. Leave it out with "
+    "-DPLAIT_BUILD_MODELS=OFF, or install them with one of:\n"
+    "  apt install libpcre2-dev libutf8proc-dev nlohmann-json3-dev\n"
+    "  dnf install pcre2-devel utf8proc-devel json-devel\n"
+    "  conda install -c conda-forge pcre2 libutf8proc nlohmann_json")
+endif()
+
+plait_glob(sources src/*.cpp)
+add_library(plait_models ${sources})
+add_library(plait::models ALIAS plait_models)
+plait_library(plait_models)
+set_target_properties(plait_models PROPERTIES EXPORT_NAME models INSTALL_RPATH $ORIGIN)
+# The checkout's root is not on the path, so plait's private headers are out of reach.
+target_include_directories(plait_models
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
+target_include_directories(plait_models SYSTEM PRIVATE ${PLAIT_PCRE2_HEADERS} ${PLAIT_UTF8PROC_HEADERS})
+target_link_libraries(plait_models PUBLIC plait::plait
+  PRIVATE plait::pcre2-8 plait::utf8proc $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_compile_options(plait_models PRIVATE -fno-fast-math -fno-semantic-interposition)
+target_precompile_headers(plait_models PRIVATE <plait/message.h> <algorithm> <filesystem> <functional>
+  <map> <memory> <optional> <span> <vector>)
+
+# The installed package looks first where the build found them.
+cmake_path(GET PLAIT_pcre2-8_LIBRARY PARENT_PATH pcre2_folder)
+cmake_path(GET PLAIT_utf8proc_LIBRARY PARENT_PATH utf8proc_folder)
+set(plait_models_hints ${pcre2_folder} ${utf8proc_folder} PARENT_SCOPE)
+install(TARGETS plait_models EXPORT plait-models-targets)
+install(DIRECTORY include/plait TYPE INCLUDE)
+install(EXPORT plait-models-targets NAMESPACE plait:: DESTINATION ${package_dir})
+install(FILES dependencies.cmake DESTINATION ${package_dir} RENAME plait-models-dependencies.cmake)
