@@ -1,14 +1,6 @@
 #include "utf8.h"
 
-#include <utf8proc.h>
-
 namespace plait::models {
-
-void append_char(std::string& text, char32_t code) {
-  utf8proc_uint8_t bytes[4];
-  const auto length = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes);
-  text.append(reinterpret_cast<const char*>(bytes), length);
-}
 
 Utf8Fault find_utf8_fault(std::string_view bytes) {
   for (std::size_t at = 0; at < bytes.size();) {

@@ -28,7 +28,20 @@ inline char32_t next_char(std::string_view text, std::size_t& at) {
   return code;
 }
 
-void append_char(std::string& text, char32_t code);
+/// The character that ends at `at` in valid text. Moves `at` to its start.
+inline char32_t previous_char(std::string_view text, std::size_t& at) {
+  while (is_continuation(text[--at])) {
+  }
+  std::size_t start = at;
+  return next_char(text, start);
+}
+
+inline void append_char(std::string& text, char32_t code) {
+  if (code < 0x80) return text.push_back(static_cast<char>(code));
+  int more = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text.push_back(static_cast<char>(0xFF80 >> more | code >> 6 * more));
+  while (more-- > 0) text.push_back(static_cast<char>(0x80 | (code >> 6 * more & 0x3F)));
+}
 
 /// The first place where some bytes are not UTF-8.
 struct Utf8Fault {

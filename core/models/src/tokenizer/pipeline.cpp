@@ -1,0 +1,65 @@
+#include "tokenizer/pipeline.h"
+
+namespace plait::models {
+
+void Pipeline::add_token(std::string_view text, AddedToken token) {
+  if (text.empty() || added.find(text) != kNoToken) return;
+  if (token.id == kNoToken) token.id = vocabulary.find(text);
+  if (token.id == kNoToken) token.id = std::max(vocabulary.count(), added.size());
+  added.add(token.id, text);
+  special.resize(size());
+  special[token.id] = token.is_special;
+  if (!token.is_normalized) return raw_tokens.add(text, token);
+  const std::string normalized = normalize(text);
+  respelled.add(token.id, normalized);
+  normalized_tokens.add(normalized, token);
+}
+
+void Pipeline::lay_out_as_bert(TokenId cls, TokenId sep, bool is_roberta) {
+  pair = single = {{cls}, InputPart::text(0, 0), {sep}};
+  if (is_roberta) pair.push_back({sep});
+  const std::int32_t type_id = is_roberta ? 0 : 1;
+  pair.push_back(InputPart::text(1, type_id));
+  pair.push_back({sep, type_id});
+}
+
+TokenId Pipeline::find(std::string_view token) const {
+  const TokenId id = added.find(token);
+  return id != kNoToken ? id : vocabulary.find(token);
+}
+
+std::optional<std::string_view> Pipeline::token(TokenId id) const {
+  const auto text = added.token(id);
+  return text ? text : vocabulary.token(id);
+}
+
+std::string Pipeline::normalize(std::string_view text) const {
+  std::string result(text);
+  for (const Normalizer& step : normalizers) result = step(result);
+  return result;
+}
+
+std::vector<TokenId> Pipeline::encode(std::string_view text, bool split_special_tokens) const {
+  std::vector<TokenId> ids;
+  ids.reserve(text.size() / 4);
+  const WordOutput out = {ids, split_special_tokens && !special.empty() ? &special : nullptr};
+
+  // Step i is pre-tokenizer i, and the last is the model.
+  std::vector<TakePiece> steps(pre_tokenizers.size() + 1);
+  steps.back() = [this, &out](Piece word) { model->encode(word.text, out); };
+  for (std::size_t i = 0; i < pre_tokenizers.size(); ++i) {
+    steps[i] = [&step = pre_tokenizers[i], &next = steps[i + 1]](Piece piece) {
+      step(piece, next);
+    };
+  }
+
+  raw_tokens.split({text, true}, split_special_tokens, ids, [&](Piece piece) {
+    // Once the first character is dropped, nothing begins the text.
+    const bool is_first =
+        piece.is_first && !normalize(text.substr(0, char_length(text[0]))).empty();
+    normalized_tokens.split({normalize(piece.text), is_first}, split_special_tokens, ids, steps[0]);
+  });
+  return ids;
+}
+
+}  // namespace plait::models
