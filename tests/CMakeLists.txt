@@ -7,12 +7,14 @@ add_library(plait_suite OBJECT ${sources} cuda/runtime/availability_test.cpp)
 
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 set(manual ${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp)
-add_custom_command(OUTPUT ${manual} DEPENDS ${pages} manual/extract.cmake ../tools/examples/cuda_kernel.cu
-  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${manual}
+set(models_manual ${CMAKE_CURRENT_BINARY_DIR}/models_manual_test.cpp)
+add_custom_command(OUTPUT ${manual} ${models_manual}
+  DEPENDS ${pages} manual/extract.cmake ../tools/examples/cuda_kernel.cu
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${manual} -DMODELS_OUTPUT=${models_manual}
     -P ${CMAKE_CURRENT_SOURCE_DIR}/manual/extract.cmake VERBATIM)
 target_sources(plait_suite PRIVATE ${manual})
 # An example may leave a result unused, or show OpenMP.
-set_source_files_properties(${manual} PROPERTIES
+set_source_files_properties(${manual} ${models_manual} PROPERTIES
   COMPILE_OPTIONS "-Wno-unused-variable;-Wno-unused-but-set-variable;-Wno-unknown-pragmas")
 
 if(NOT BUILD_SHARED_LIBS)  # these reach into the library
@@ -61,7 +63,7 @@ add_executable(plait_tests)
 target_link_libraries(plait_tests PRIVATE plait_suite plait::plait)
 if(PLAIT_BUILD_MODELS)  # apart from the suite, which is also linked without this library
   plait_glob(sources core/models/*.cpp api/models_*.cpp)
-  add_library(plait_models_suite OBJECT ${sources})
+  add_library(plait_models_suite OBJECT ${sources} ${models_manual})
   target_include_directories(plait_models_suite PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(plait_models_suite PUBLIC plait::models)
   plait_like_suite(plait_models_suite)

@@ -4,6 +4,12 @@ add_library(plait_fuzz_targets OBJECT dlpack.cpp gguf.cpp names.cpp npy.cpp safe
   target.cpp view_model.cpp views.cpp)
 target_include_directories(plait_fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(plait_fuzz_targets PUBLIC plait::plait PRIVATE nlohmann_json::nlohmann_json)
+if(PLAIT_BUILD_MODELS)
+  target_sources(plait_fuzz_targets PRIVATE tokenizer.cpp)
+  target_link_libraries(plait_fuzz_targets PUBLIC plait::models)
+  set_source_files_properties(libfuzzer.cpp replay_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS PLAIT_WITH_MODELS SKIP_PRECOMPILE_HEADERS ON)
+endif()
 
 if(PLAIT_BUILD_FUZZ)
   add_executable(plait_fuzz libfuzzer.cpp ../support/reference.cpp ../support/view_check.cpp)

@@ -44,9 +44,12 @@ struct Target {
   std::vector<std::string> (*seeds)();
 };
 
-extern const Target kDlpack, kGguf, kNames, kNpy, kSafetensors, kViews;
-inline constexpr const Target* kTargets[] = {&kDlpack, &kGguf,        &kNames,
-                                             &kNpy,    &kSafetensors, &kViews};
+extern const Target kDlpack, kGguf, kNames, kNpy, kSafetensors, kTokenizer, kViews;
+constexpr const Target* kTargets[] = {
+#ifdef PLAIT_WITH_MODELS
+    &kTokenizer,
+#endif
+    &kDlpack,    &kGguf, &kNames, &kNpy, &kSafetensors, &kViews};
 
 /// Throws `std::logic_error` unless the promise `holds`.
 void require(bool holds, const char* promise);

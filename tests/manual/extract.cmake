@@ -1,4 +1,5 @@
-# cmake -DROOT=CHECKOUT -DOUTPUT=FILE -P extract.cmake: turns the manual's C++ blocks into tests.
+# cmake -DROOT=CHECKOUT -DOUTPUT=FILE -DMODELS_OUTPUT=FILE -P extract.cmake: turns the manual's C++
+# blocks into tests, with those that need plait::models in a file of their own.
 # docs/architecture.md says how to write such a block.
 #
 # The text is never made a CMake list, which would split it at semicolons.
@@ -31,7 +32,7 @@ function(check_excerpt page code)
   endwhile()
 endfunction()
 
-# Appends a test for each thing that the page's blocks need: nothing, a GPU, Eigen or mdspan.
+# Appends a test for each thing that the page's blocks need: nothing, a GPU, Eigen, mdspan or models.
 function(add_page page)
   file(READ ${page} rest)
   string(LENGTH "${rest}" page_length)
@@ -56,7 +57,7 @@ function(add_page page)
       if(need)
         string(APPEND statements_${need} "${place}EXPECT_EQ(printed(), R\"md(${code}\n)md\");\n")
       endif()
-    elseif(words MATCHES "^cpp( (gpu|eigen|mdspan))?( definitions)?$")
+    elseif(words MATCHES "^cpp( (gpu|eigen|mdspan|models))?( definitions)?$")
       set(need plain)
       if(CMAKE_MATCH_2)
         set(need ${CMAKE_MATCH_2})
@@ -92,17 +93,24 @@ function(add_page page)
       set(suite CudaManual)
     endif()
     string(TOUPPER ${need} NEED)
-    string(APPEND tests "#ifndef PLAIT_MANUAL_LACKS_${NEED}\n${includes_${need}}"
+    set(file tests)
+    if(need STREQUAL "models")
+      set(file models_tests)
+    endif()
+    string(APPEND ${file} "#ifndef PLAIT_MANUAL_LACKS_${NEED}\n${includes_${need}}"
       "namespace ${name} {\n${definitions_${need}}"
       "TEST_F(${suite}, ${name}) {\n${statements_${need}}${closing_${need}}}\n}\n#else\n"
       "TEST_F(${suite}, ${name}) { GTEST_SKIP() << PLAIT_MANUAL_LACKS_${NEED}; }\n#endif\n")
   endforeach()
   set(tests "${tests}" PARENT_SCOPE)
+  set(models_tests "${models_tests}" PARENT_SCOPE)
 endfunction()
 
 set(tests "#include \"tests/manual/manual_test.h\"\n")
+set(models_tests "${tests}")
 file(GLOB pages ${ROOT}/docs/*.md)
 foreach(page ${ROOT}/README.md ${pages})
   add_page(${page})
 endforeach()
 file(WRITE ${OUTPUT} "${tests}")
+file(WRITE ${MODELS_OUTPUT} "${models_tests}")

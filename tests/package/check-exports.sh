@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
-# check-exports.sh LIBRARY: fails if a shared plait exports a symbol that the public headers do not
+# check-exports.sh LIBRARY...: fails if a shared plait exports a symbol that the public headers do not
 # declare. The tests, linked to the same library, show that none is missing.
 set -euo pipefail
-headers=$(dirname "$0")/../../core/include
+headers=("$(dirname "$0")"/../../core/{,models/}include)
 
-exported=$(nm --dynamic --defined-only --demangle --format=just-symbols "$1")
+exported=$(nm --dynamic --defined-only --demangle --format=just-symbols "$@")
 # Each part of a symbol's name must be a word of the headers' code. A type that they only name, as in
 # `struct State;`, is private, and so are its members.
-code=$(find "$headers" -name '*.h' -exec sed -E 's://.*::' {} +)
+code=$(find "${headers[@]}" -name '*.h' -exec sed -E 's://.*::' {} +)
 awk '
   NR == FNR {
     if ($0 ~ /^ +(struct|class) [A-Za-z]+;/) opaque[substr($2, 1, length($2) - 1)]

@@ -18,9 +18,13 @@ find "$work/prefix/include/plait" -name '*.h' | while read -r header; do
   [[ $errors == *-std=c++20* && $errors != *$'\n'* ]] || { echo "$header: $errors"; exit 1; }
 done
 
+models=$(sed -n 's/^PLAIT_BUILD_MODELS:BOOL=//p' "$1/CMakeCache.txt")
 cp -r "$here" "$work/user"
 cd "$work"
-cmake -S user -B build -DCMAKE_PREFIX_PATH="$work/prefix" "${@:2}" >/dev/null
+cmake -S user -B build -DCMAKE_PREFIX_PATH="$work/prefix" -DWITH_MODELS="$models" "${@:2}" >/dev/null
+# As on a machine that lacks the libraries under plait::models.
+cmake -S user -B bare -DCMAKE_PREFIX_PATH="$work/prefix" -DPLAIT_{pcre2-8,utf8proc}_LIBRARY=OFF \
+  "${@:2}" >/dev/null
 cmake --build build
 ctest --test-dir build --output-on-failure --no-tests=error
 # It only copies, so it links none of the arithmetic.

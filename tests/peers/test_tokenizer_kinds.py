@@ -7,6 +7,7 @@ import unicodedata
 import gguf
 import plait
 import pytest
+import sentencepiece
 from plait.models import Tokenizer
 from tokenizer_texts import LINES, assert_same, random_texts
 from tokenizers import AddedToken, Regex, decoders, models, processors, trainers
@@ -171,7 +172,12 @@ STEPS = {
 
 @pytest.mark.parametrize("step", STEPS)
 def test_every_character_of_unicode_15_is_treated_alike(step, tmp_path):
-    codes = [*range(0x3500), *range(0x9F00, 0xAD00), *range(0xF8F0, 0x20010), *range(0x2F800, 0x2FA20)]
+    codes = [
+        *range(0x3500),
+        *range(0x9F00, 0xAD00),
+        *range(0xF8F0, 0x20010),
+        *range(0x2F800, 0x2FA20),
+    ]
     known = [chr(code) for code in codes if unicodedata.category(chr(code)) != "Cn"]
     parts = [f"a{character}\u0334" for character in known]
     texts = ["".join(parts[i : i + 50]) for i in range(0, len(parts), 50)]
@@ -242,7 +248,6 @@ def test_a_gguf_gives_what_its_source_does(kind, model, keys, tmp_path):
 
 @pytest.mark.parametrize("kind", ["bpe", "unigram"])
 def test_a_gguf_of_a_sentencepiece_model_gives_its_ids(kind, tmp_path):
-    sentencepiece = pytest.importorskip("sentencepiece")
     proto = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(LINES),

@@ -83,7 +83,10 @@ def assert_same(ours, theirs, count, anywhere=False):
         special, limit = rng.random() < 0.7, rng.randrange(6, 80)
         theirs.enable_truncation(limit)
         pair = theirs.encode(first, second, add_special_tokens=special)
-        assert ours.encode_pair(first, second, special, max_length=limit) == (pair.ids, pair.type_ids)
+        assert ours.encode_pair(first, second, special, max_length=limit) == (
+            pair.ids,
+            pair.type_ids,
+        )
         single = theirs.encode(first, add_special_tokens=special)
         assert ours.encode(first, special, max_length=limit) == single.ids
     theirs.no_truncation()

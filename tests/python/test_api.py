@@ -8,7 +8,8 @@ from pathlib import Path
 
 import plait
 
-STUBS = {"_core": "plait"} | {name: f"plait.{name}" for name in ["cu", "functional", "io", "nn"]}
+SUBMODULES = ["cu", "functional", "io", "models", "nn"]
+STUBS = {"_core": "plait"} | {name: f"plait.{name}" for name in SUBMODULES}
 
 
 def declarations(scope, body):

@@ -49,6 +49,7 @@ target_link_libraries(plait_extension PRIVATE plait::plait)
 target_precompile_headers(plait_extension PRIVATE binding.h)
 set(modules _core cu functional io nn)
 if(PLAIT_BUILD_MODELS)
+  include(${PROJECT_SOURCE_DIR}/core/models/dependencies.cmake)
   target_sources(plait_extension PRIVATE models.cpp)
   target_link_libraries(plait_extension PRIVATE plait::models)
   set_source_files_properties(module.cpp PROPERTIES COMPILE_DEFINITIONS PLAIT_WITH_MODELS SKIP_PRECOMPILE_HEADERS ON)
@@ -81,19 +82,30 @@ install(TARGETS plait_extension LIBRARY DESTINATION plait COMPONENT python EXCLU
 install(DIRECTORY plait/ DESTINATION plait COMPONENT python EXCLUDE_FROM_ALL PATTERN __pycache__ EXCLUDE)
 install(FILES ${stubs} DESTINATION plait COMPONENT python EXCLUDE_FROM_ALL)
 
-# Distributions ship Highway only as a shared library. The wheel carries a copy, so that it works on
-# machines that have none. The copy gets a name of its own: the loader keeps one library per soname,
+# Distributions ship these libraries only as shared ones. The wheel carries copies, so that it works on
+# machines that have none. A copy gets a name of its own: the loader keeps one library per soname,
 # and would give plait another package's version, or that package plait's.
-get_target_property(hwy_type hwy::hwy TYPE)
-if(SKBUILD AND hwy_type STREQUAL SHARED_LIBRARY)
+function(carry_in_wheel target copy)
+  get_target_property(file ${target} LOCATION)
+  if(NOT SKBUILD OR NOT file MATCHES "\\.so(\\.[0-9]+)*$")
+    return()
+  endif()
   cmake_path(GET Python_EXECUTABLE PARENT_PATH python_programs)
   find_program(PLAIT_PATCHELF patchelf HINTS ${python_programs} NO_CACHE REQUIRED)
-  set(copy libhwy-plait.so)
-  install(FILES $<TARGET_FILE:hwy::hwy> DESTINATION plait RENAME ${copy} COMPONENT python EXCLUDE_FROM_ALL)
+  execute_process(COMMAND ${PLAIT_PATCHELF} --print-soname ${file}
+    OUTPUT_VARIABLE soname OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  file(REAL_PATH ${file} file)
+  install(FILES ${file} DESTINATION plait RENAME ${copy} COMPONENT python EXCLUDE_FROM_ALL)
   install(CODE "
     foreach(change \"--set-soname;${copy};${copy}\"
-        \"--replace-needed;$<TARGET_SONAME_FILE_NAME:hwy::hwy>;${copy};$<TARGET_FILE_NAME:plait_extension>\")
+        \"--replace-needed;${soname};${copy};$<TARGET_FILE_NAME:plait_extension>\")
       execute_process(COMMAND \"${PLAIT_PATCHELF}\" \${change}
         WORKING_DIRECTORY \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/plait\" COMMAND_ERROR_IS_FATAL ANY)
     endforeach()" COMPONENT python EXCLUDE_FROM_ALL)
+endfunction()
+
+carry_in_wheel(hwy::hwy libhwy-plait.so)
+if(PLAIT_BUILD_MODELS)
+  carry_in_wheel(plait::pcre2-8 libpcre2-plait.so)
+  carry_in_wheel(plait::utf8proc libutf8proc-plait.so)
 endif()

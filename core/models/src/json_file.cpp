@@ -8,9 +8,9 @@
 namespace plait::models {
 namespace {
 
-using Kind = Json::Kind;
+using Kind = JsonView::Kind;
 
-constexpr Json::Node kMissing;
+constexpr JsonView::Node kMissing;
 constexpr std::size_t kMaxDepth = 64;
 constexpr std::size_t kMaxValues = 1 << 23;  // four times the largest tokenizer's
 
@@ -48,7 +48,7 @@ void replace_infinities(std::string& source) {
 class Builder {
  public:
   /// `texts` must have room for all that is to come, since the nodes point into it.
-  Builder(std::vector<Json::Node>& nodes, std::string& texts) : nodes_(nodes), texts_(texts) {}
+  Builder(std::vector<JsonView::Node>& nodes, std::string& texts) : nodes_(nodes), texts_(texts) {}
 
   bool null() { return add(Kind::Null); }
   bool boolean(bool value) { return add(Kind::Bool, value); }
@@ -69,7 +69,7 @@ class Builder {
   bool start_array(std::size_t /*size*/) { return open(Kind::Array); }
   bool end_object() { return end_array(); }
   bool end_array() {
-    Json::Node& node = nodes_[open_.back()];
+    JsonView::Node& node = nodes_[open_.back()];
     node.extent = static_cast<std::uint32_t>(nodes_.size() - open_.back());
     key_ = node.key;
     open_.pop_back();
@@ -100,7 +100,7 @@ class Builder {
     return add(kind);
   }
 
-  std::vector<Json::Node>& nodes_;
+  std::vector<JsonView::Node>& nodes_;
   std::string& texts_;
   std::vector<std::size_t> open_;
   std::string_view key_;
@@ -108,7 +108,7 @@ class Builder {
 
 }  // namespace
 
-const Json::Node& Json::as(Kind kind) const {
+const JsonView::Node& JsonView::as(Kind kind) const {
   constexpr const char* kNames[] = {"null", "a boolean", "a number", "text", "a list", "an object"};
   if (!is(kind)) {
     damaged("expected ", kNames[static_cast<int>(kind)], key().empty() ? "" : " in " + quote(key()),
@@ -117,8 +117,8 @@ const Json::Node& Json::as(Kind kind) const {
   return *node_;
 }
 
-std::vector<Json> Json::children(Kind kind) const {
-  std::vector<Json> found;
+std::vector<JsonView> JsonView::children(Kind kind) const {
+  std::vector<JsonView> found;
   if (!*this) return found;
   const Node* end = node_ + as(kind).extent;
   for (const Node* child = node_ + 1; child != end; child += child->extent) {
@@ -127,30 +127,30 @@ std::vector<Json> Json::children(Kind kind) const {
   return found;
 }
 
-Json Json::operator[](std::string_view key) const {
-  Json found(&kMissing);
-  for (const Json member : members()) {
+JsonView JsonView::operator[](std::string_view key) const {
+  JsonView found(&kMissing);
+  for (const JsonView member : members()) {
     if (member.key() == key) found = member;
   }
   return found;
 }
 
-Json Json::at(std::string_view key) const {
-  const Json member = (*this)[key];
+JsonView JsonView::at(std::string_view key) const {
+  const JsonView member = (*this)[key];
   if (!member)
     damaged(quote(key), " is missing", this->key().empty() ? "" : " from " + quote(this->key()));
   return member;
 }
 
-Json Json::element(std::size_t index) const {
+JsonView JsonView::element(std::size_t index) const {
   const Node* end = node_ + as(Kind::Array).extent;
   const Node* child = node_ + 1;
   for (; index > 0 && child != end; --index) child += child->extent;
   if (child == end) damaged("a list in ", quote(key()), " is too short");
-  return Json(child);
+  return JsonView(child);
 }
 
-std::int32_t Json::index() const {
+std::int32_t JsonView::index() const {
   const double value = number();
   if (value < 0 || value > INT32_MAX || value != std::floor(value)) {
     damaged("expected a whole number that is not negative in ", quote(key()), ", not ", value);

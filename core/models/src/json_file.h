@@ -12,7 +12,7 @@
 namespace plait::models {
 
 /// A value in a `JsonFile`, which must outlive it. Asking for the wrong kind names the member.
-class Json {
+class JsonView {
  public:
   enum class Kind : std::uint8_t { Null, Bool, Number, Text, Array, Object };
 
@@ -25,21 +25,21 @@ class Json {
     std::string_view text = {};
   };
 
-  explicit Json(const Node* node) : node_(node) {}
+  explicit JsonView(const Node* node) : node_(node) {}
 
   bool is(Kind kind) const { return node_->kind == kind; }
   explicit operator bool() const { return !is(Kind::Null); }
   std::string_view key() const { return node_->key; }
 
   /// A member that may be missing, and is then null. So is every member of null.
-  Json operator[](std::string_view key) const;
+  JsonView operator[](std::string_view key) const;
   /// A member that must be there.
-  Json at(std::string_view key) const;
+  JsonView at(std::string_view key) const;
   /// An element that must be there.
-  Json element(std::size_t index) const;
+  JsonView element(std::size_t index) const;
   /// These two give none for null.
-  std::vector<Json> elements() const { return children(Kind::Array); }
-  std::vector<Json> members() const { return children(Kind::Object); }
+  std::vector<JsonView> elements() const { return children(Kind::Array); }
+  std::vector<JsonView> members() const { return children(Kind::Object); }
 
   std::string_view text() const { return as(Kind::Text).text; }
   double number() const { return as(Kind::Number).number; }
@@ -50,7 +50,7 @@ class Json {
 
  private:
   const Node& as(Kind kind) const;
-  std::vector<Json> children(Kind kind) const;
+  std::vector<JsonView> children(Kind kind) const;
 
   const Node* node_;
 };
@@ -62,10 +62,10 @@ class JsonFile {
   JsonFile(const JsonFile&) = delete;
   JsonFile& operator=(const JsonFile&) = delete;
 
-  Json root() const { return Json(nodes_.data()); }
+  JsonView root() const { return JsonView(nodes_.data()); }
 
  private:
-  std::vector<Json::Node> nodes_;
+  std::vector<JsonView::Node> nodes_;
   std::string texts_;
 };
 

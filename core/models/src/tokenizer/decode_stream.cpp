@@ -12,14 +12,17 @@ struct DecodeStream::State {
   /// Input i is that of decoder i, and the last adds to `text`.
   std::vector<TakeToken> inputs = {};
   std::string text = {};
+  std::size_t bytes_taken = 0;
 };
 
 DecodeStream::DecodeStream(const Tokenizer& tokenizer, const DecodeOptions& options)
     : state_(std::make_unique<State>(State{tokenizer.state_, options})) {
   State& state = *state_;
   for (std::size_t i = 0; i < state.decoders.size(); ++i) {
-    state.inputs.emplace_back(
-        [&state, i](std::string_view token) { state.decoders[i](token, state.inputs[i + 1]); });
+    state.inputs.emplace_back([&state, i, taken = std::size_t{0}](std::string_view token) mutable {
+      check_growth(taken += token.size(), state.bytes_taken);
+      state.decoders[i](token, state.inputs[i + 1]);
+    });
   }
   state.inputs.emplace_back([&state](std::string_view token) { state.text += token; });
 }
@@ -35,7 +38,9 @@ std::string_view DecodeStream::step(TokenId id) {
   if (state.options.skip_special_tokens && state.pipeline->is_special(id)) return state.text;
   std::optional<std::string_view> token = state.pipeline->respelled.token(id);
   if (!token) token = state.pipeline->token(id);
-  if (token) state.inputs[0](*token);
+  if (!token) return state.text;
+  state.bytes_taken += token->size() + 1;
+  state.inputs[0](*token);
   return state.text;
 }
 

@@ -13,13 +13,13 @@ using pre_tokenizers::Behavior;
 using pre_tokenizers::Prepend;
 
 /// The steps in order, with the sequences opened, which list theirs under `key`.
-std::vector<Json> steps_of(Json json, std::string_view key) {
+std::vector<JsonView> steps_of(JsonView json, std::string_view key) {
   constexpr std::size_t kMaxSteps = 64;  // each calls the next, on the stack
   if (!json) return {};
   if (json.at("type").text() != "Sequence") return {json};
-  std::vector<Json> steps;
-  for (const Json element : json.at(key).elements()) {
-    for (const Json step : steps_of(element, key)) steps.push_back(step);
+  std::vector<JsonView> steps;
+  for (const JsonView element : json.at(key).elements()) {
+    for (const JsonView step : steps_of(element, key)) steps.push_back(step);
     if (steps.size() > kMaxSteps) unsupported("a sequence of more than ", kMaxSteps, " ", key);
   }
   return steps;
@@ -27,25 +27,25 @@ std::vector<Json> steps_of(Json json, std::string_view key) {
 
 /// The value of an enumeration, whose names are given in its order.
 template <class Enum>
-Enum named(Json json, std::initializer_list<std::string_view> names) {
+Enum named(JsonView json, std::initializer_list<std::string_view> names) {
   const auto* found = std::ranges::find(names, json.text());
   if (found == names.end()) unsupported("the ", json.key(), " ", quote(json.text()));
   return static_cast<Enum>(found - names.begin());
 }
 
-Behavior behavior_of(Json json) {
+Behavior behavior_of(JsonView json) {
   return named<Behavior>(
       json, {"Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"});
 }
 
-Prepend prepend_of(Json metaspace) {
+Prepend prepend_of(JsonView metaspace) {
   if (!metaspace["add_prefix_space"].flag_or(true)) return Prepend::Never;
-  const Json scheme = metaspace["prepend_scheme"];
+  const JsonView scheme = metaspace["prepend_scheme"];
   return scheme ? named<Prepend>(scheme, {"always", "first", "never"}) : Prepend::Always;
 }
 
-Pattern pattern_of(Json step) {
-  const Json pattern = step.at("pattern");
+Pattern pattern_of(JsonView step) {
+  const JsonView pattern = step.at("pattern");
   return pattern["Regex"] ? regex(pattern["Regex"].text()) : literal(pattern.at("String").text());
 }
 
@@ -53,12 +53,19 @@ bool is_one_character(std::string_view text) {
   return !text.empty() && char_length(text[0]) == text.size();
 }
 
-std::string_view character_of(Json json) {
+std::string_view character_of(JsonView json) {
   if (is_one_character(json.text())) return json.text();
   damaged(quote(json.key()), " must be one character, not ", quote(json.text()));
 }
 
-std::string from_base64(Json json) {
+std::string_view replacement_of(JsonView step) {
+  constexpr std::size_t kMaxBytes = 64;  // bounds what one step makes before its result is checked
+  const std::string_view text = step.at("content").text();
+  if (text.size() > kMaxBytes) unsupported("a replacement of more than ", kMaxBytes, " bytes");
+  return text;
+}
+
+std::string from_base64(JsonView json) {
   constexpr std::string_view kDigits =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   std::string bytes;
@@ -74,7 +81,7 @@ std::string from_base64(Json json) {
   return bytes;
 }
 
-void add_normalizer(Json step, std::vector<Normalizer>& steps) {
+void add_normalizer(JsonView step, std::vector<Normalizer>& steps) {
   using namespace normalizers;
   const std::string_view type = step["type"].text();
   const auto flag = [&](const char* key) { return step[key].flag_or(true); };
@@ -83,7 +90,7 @@ void add_normalizer(Json step, std::vector<Normalizer>& steps) {
                             step["strip_accents"].flag_or(flag("lowercase")), flag("lowercase")});
   }
   if (type == "Precompiled") {
-    const Json map = step["precompiled_charsmap"];
+    const JsonView map = step["precompiled_charsmap"];
     if (!map.text_or("").empty()) steps.push_back(precompiled(from_base64(map)));
     return;
   }
@@ -98,12 +105,12 @@ void add_normalizer(Json step, std::vector<Normalizer>& steps) {
     if (type == "ByteLevel") return to_byte_letters;
     if (type == "Strip") return strip(flag("strip_left"), flag("strip_right"));
     if (type == "Prepend") return prepend(step.at("prepend").text());
-    if (type == "Replace") return replace(pattern_of(step), step.at("content").text());
+    if (type == "Replace") return replace(pattern_of(step), replacement_of(step));
     unsupported("the normalizer ", quote(type));
   }());
 }
 
-void add_pre_tokenizer(Json step, PreTokenizers& steps) {
+void add_pre_tokenizer(JsonView step, PreTokenizers& steps) {
   using namespace pre_tokenizers;
   const std::string_view type = step["type"].text();
   const auto flag = [&](const char* key) { return step[key].flag_or(true); };
@@ -126,7 +133,7 @@ void add_pre_tokenizer(Json step, PreTokenizers& steps) {
       return split(character(is_number), singly ? Behavior::Isolated : Behavior::Contiguous);
     }
     if (type == "Punctuation") {
-      const Json behavior = step["behavior"];
+      const JsonView behavior = step["behavior"];
       return split(character(is_punctuation),
                    behavior ? behavior_of(behavior) : Behavior::Isolated);
     }
@@ -135,7 +142,7 @@ void add_pre_tokenizer(Json step, PreTokenizers& steps) {
   }());
 }
 
-void add_decoder(Json step, Decoders& steps) {
+void add_decoder(JsonView step, Decoders& steps) {
   const std::string_view type = step["type"].text();
   if (type == "ByteLevel") return steps.add_byte_level();
   if (type == "ByteFallback") return steps.add_byte_fallback();
@@ -153,42 +160,44 @@ void add_decoder(Json step, Decoders& steps) {
                            step.at("stop").index());
   }
   if (type != "Replace") unsupported("the decoder ", quote(type));
-  steps.add_replace(pattern_of(step), step.at("content").text(),
+  steps.add_replace(pattern_of(step), replacement_of(step),
                     is_one_character(step["pattern"]["String"].text_or("")));
 }
 
-InputLayout layout_of(Json items, Json special_tokens, int texts) {
+InputLayout layout_of(JsonView items, JsonView special_tokens, int texts) {
   constexpr std::size_t kMaxParts = 1024;
   InputLayout layout;
-  for (const Json item : items.elements()) {
-    if (const Json text = item["Sequence"]) {
+  const std::vector<JsonView> all = items.elements();
+  for (const JsonView item : all) {
+    if (const JsonView text = item["Sequence"]) {
       const int index = named<int>(text.at("id"), {"A", "B"});
       if (index >= texts) damaged("the template for a single text has a second one");
       layout.push_back(InputPart::text(index, text.at("type_id").index()));
     } else {
-      const Json token = item.at("SpecialToken");
-      for (const Json id : special_tokens.at(token.at("id").text()).at("ids").elements()) {
+      const JsonView token = item.at("SpecialToken");
+      for (const JsonView id : special_tokens.at(token.at("id").text()).at("ids").elements()) {
         layout.push_back({id.index(), token.at("type_id").index()});
       }
     }
-    if (layout.size() > kMaxParts) unsupported("a template of more than ", kMaxParts, " parts");
+    if (std::max(layout.size(), all.size()) > kMaxParts)
+      unsupported("a template of more than ", kMaxParts, " parts");
   }
   return layout;
 }
 
 }  // namespace
 
-void read_normalizers(Json json, std::vector<Normalizer>& steps) {
-  for (const Json step : steps_of(json, "normalizers")) add_normalizer(step, steps);
+void read_normalizers(JsonView json, std::vector<Normalizer>& steps) {
+  for (const JsonView step : steps_of(json, "normalizers")) add_normalizer(step, steps);
 }
 
-void read_pre_tokenizers(Json json, PreTokenizers& steps) {
-  for (const Json step : steps_of(json, "pretokenizers")) add_pre_tokenizer(step, steps);
+void read_pre_tokenizers(JsonView json, PreTokenizers& steps) {
+  for (const JsonView step : steps_of(json, "pretokenizers")) add_pre_tokenizer(step, steps);
 }
 
-void read_post_processors(Json json, Pipeline& pipeline) {
+void read_post_processors(JsonView json, Pipeline& pipeline) {
   bool is_laid_out = false;
-  for (const Json step : steps_of(json, "processors")) {
+  for (const JsonView step : steps_of(json, "processors")) {
     const std::string_view type = step["type"].text();
     if (type == "ByteLevel") continue;  // it changes only offsets
     if (type == "TemplateProcessing") {
@@ -204,12 +213,12 @@ void read_post_processors(Json json, Pipeline& pipeline) {
   }
 }
 
-void read_decoders(Json json, Decoders& steps) {
+void read_decoders(JsonView json, Decoders& steps) {
   if (!json) steps.add_spaces_between();
-  for (const Json step : steps_of(json, "decoders")) add_decoder(step, steps);
+  for (const JsonView step : steps_of(json, "decoders")) add_decoder(step, steps);
 }
 
-void read_added_token(Json json, Pipeline& pipeline) {
+void read_added_token(JsonView json, Pipeline& pipeline) {
   const bool is_special = json["special"].flag_or(false);
   pipeline.add_token(json.at("content").text(),
                      {.is_special = is_special,

@@ -7,12 +7,12 @@
 
 namespace plait::models {
 
-void read_normalizers(Json json, std::vector<Normalizer>& steps);
-void read_pre_tokenizers(Json json, PreTokenizers& steps);
-void read_post_processors(Json json, Pipeline& pipeline);
-void read_decoders(Json json, Decoders& steps);
+void read_normalizers(JsonView json, std::vector<Normalizer>& steps);
+void read_pre_tokenizers(JsonView json, PreTokenizers& steps);
+void read_post_processors(JsonView json, Pipeline& pipeline);
+void read_decoders(JsonView json, Decoders& steps);
 
 /// An entry of `added_tokens`, or one like it in the settings.
-void read_added_token(Json json, Pipeline& pipeline);
+void read_added_token(JsonView json, Pipeline& pipeline);
 
 }  // namespace plait::models

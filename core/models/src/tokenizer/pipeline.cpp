@@ -1,6 +1,13 @@
 #include "tokenizer/pipeline.h"
 
+#include <plait/message.h>
+
 namespace plait::models {
+
+void check_growth(std::size_t size, std::size_t original) {
+  if (size <= 64 * original + 4096) return;
+  fail(ErrorCode::Unsupported, "Tokenizer", "its steps make ", size, " bytes out of ", original);
+}
 
 void Pipeline::add_token(std::string_view text, AddedToken token) {
   if (text.empty() || added.find(text) != kNoToken) return;
@@ -35,7 +42,10 @@ std::optional<std::string_view> Pipeline::token(TokenId id) const {
 
 std::string Pipeline::normalize(std::string_view text) const {
   std::string result(text);
-  for (const Normalizer& step : normalizers) result = step(result);
+  for (const Normalizer& step : normalizers) {
+    result = step(result);
+    check_growth(result.size(), text.size());
+  }
   return result;
 }
 
@@ -46,10 +56,16 @@ std::vector<TokenId> Pipeline::encode(std::string_view text, bool split_special_
 
   // Step i is pre-tokenizer i, and the last is the model.
   std::vector<TakePiece> steps(pre_tokenizers.size() + 1);
-  steps.back() = [this, &out](Piece word) { model->encode(word.text, out); };
+  steps.back() = [this, &out](Piece word) {
+    // The models count places in 32 bits.
+    if (word.text.size() > INT32_MAX)
+      fail(ErrorCode::OutOfRange, "Tokenizer::encode", "a word is over 2 GiB");
+    model->encode(word.text, out);
+  };
   for (std::size_t i = 0; i < pre_tokenizers.size(); ++i) {
-    steps[i] = [&step = pre_tokenizers[i], &next = steps[i + 1]](Piece piece) {
-      step(piece, next);
+    steps[i] = [&, i, taken = std::size_t{0}](Piece piece) mutable {
+      check_growth(taken += piece.text.size(), text.size());
+      pre_tokenizers[i](piece, steps[i + 1]);
     };
   }
 

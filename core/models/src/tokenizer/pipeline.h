@@ -54,6 +54,9 @@ struct Pipeline {
   std::map<std::string, std::string> chat_templates;
 };
 
+/// Throws if a step has made `size` bytes out of far fewer, as only a hostile chain of steps does.
+void check_growth(std::size_t size, std::size_t original);
+
 struct Tokenizer::State : Pipeline {};
 
 inline constexpr const char* kLoadTokenizer = "Tokenizer::load";

@@ -6,11 +6,12 @@
 namespace plait::models {
 namespace {
 
-void read_vocabulary(Json model, Vocabulary& vocabulary) {
-  for (const Json token : model.at("vocab").members()) vocabulary.add(token.index(), token.key());
+void read_vocabulary(JsonView model, Vocabulary& vocabulary) {
+  for (const JsonView token : model.at("vocab").members())
+    vocabulary.add(token.index(), token.key());
 }
 
-TokenId unknown_of(Json token, const Vocabulary& vocabulary) {
+TokenId unknown_of(JsonView token, const Vocabulary& vocabulary) {
   const TokenId id = vocabulary.find(token.text());
   if (id == kNoToken)
     damaged("the unknown token ", quote(token.text()), " is not in the vocabulary");
@@ -19,7 +20,7 @@ TokenId unknown_of(Json token, const Vocabulary& vocabulary) {
 
 // Each of these gives the unknown token.
 
-TokenId read_bpe(Json model, Pipeline& pipeline) {
+TokenId read_bpe(JsonView model, Pipeline& pipeline) {
   if (model["dropout"] && model["dropout"].number() != 0) unsupported("BPE dropout");
   Vocabulary& vocabulary = pipeline.vocabulary;
   read_vocabulary(model, vocabulary);
@@ -31,8 +32,8 @@ TokenId read_bpe(Json model, Pipeline& pipeline) {
       .prefix = std::string(model["continuing_subword_prefix"].text_or("")),
       .suffix = std::string(model["end_of_word_suffix"].text_or(""))};
   std::vector<BpeMerge> merges;
-  for (const Json merge : model.at("merges").elements()) {
-    if (!merge.is(Json::Kind::Text)) {
+  for (const JsonView merge : model.at("merges").elements()) {
+    if (!merge.is(JsonView::Kind::Text)) {
       merges.push_back(bpe_merge(vocabulary, merge.element(0).text(), merge.element(1).text(),
                                  merges.size(), options.prefix));
     } else if (!merge.text().starts_with("#version")) {
@@ -43,7 +44,7 @@ TokenId read_bpe(Json model, Pipeline& pipeline) {
   return options.unknown;
 }
 
-TokenId read_word_piece(Json model, Pipeline& pipeline) {
+TokenId read_word_piece(JsonView model, Pipeline& pipeline) {
   read_vocabulary(model, pipeline.vocabulary);
   const TokenId unknown = unknown_of(model.at("unk_token"), pipeline.vocabulary);
   pipeline.model =
@@ -52,10 +53,10 @@ TokenId read_word_piece(Json model, Pipeline& pipeline) {
   return unknown;
 }
 
-TokenId read_unigram(Json model, Pipeline& pipeline) {
+TokenId read_unigram(JsonView model, Pipeline& pipeline) {
   Vocabulary& vocabulary = pipeline.vocabulary;
   std::vector<double> scores;
-  for (const Json entry : model.at("vocab").elements()) {
+  for (const JsonView entry : model.at("vocab").elements()) {
     vocabulary.add(vocabulary.size(), entry.element(0).text());
     scores.push_back(entry.element(1).number());
   }
@@ -66,13 +67,13 @@ TokenId read_unigram(Json model, Pipeline& pipeline) {
   return unknown;
 }
 
-TokenId read_model(Json model, Pipeline& pipeline) {
+TokenId read_model(JsonView model, Pipeline& pipeline) {
   // Old files leave the type out.
   const std::string_view type =
-      model["type"].text_or(model["merges"]                        ? "BPE"
-                            : model["max_input_chars_per_word"]    ? "WordPiece"
-                            : model["vocab"].is(Json::Kind::Array) ? "Unigram"
-                                                                   : "WordLevel");
+      model["type"].text_or(model["merges"]                            ? "BPE"
+                            : model["max_input_chars_per_word"]        ? "WordPiece"
+                            : model["vocab"].is(JsonView::Kind::Array) ? "Unigram"
+                                                                       : "WordLevel");
   if (type == "BPE") return read_bpe(model, pipeline);
   if (type == "WordPiece") return read_word_piece(model, pipeline);
   if (type == "Unigram") return read_unigram(model, pipeline);
@@ -84,7 +85,7 @@ TokenId read_model(Json model, Pipeline& pipeline) {
 void read_tokenizer_json(const std::filesystem::path& path, Pipeline& pipeline) {
   reading(kLoadTokenizer, path, [&] {
     const JsonFile file(path);
-    const Json root = file.root();
+    const JsonView root = file.root();
     const std::string_view version = root["version"].text_or("1.0");
     if (version != "1.0") unsupported("version ", quote(version));
     if (const auto unknown = pipeline.vocabulary.token(read_model(root.at("model"), pipeline))) {
@@ -94,7 +95,7 @@ void read_tokenizer_json(const std::filesystem::path& path, Pipeline& pipeline) 
     read_pre_tokenizers(root["pre_tokenizer"], pipeline.pre_tokenizers);
     read_post_processors(root["post_processor"], pipeline);
     read_decoders(root["decoder"], pipeline.decoders);
-    for (const Json token : root["added_tokens"].elements()) read_added_token(token, pipeline);
+    for (const JsonView token : root["added_tokens"].elements()) read_added_token(token, pipeline);
   });
 }
 

@@ -1,6 +1,7 @@
 // What transformers keeps beside a tokenizer.json: more tokens, their roles, and chat templates.
 
 #include <algorithm>
+#include <set>
 
 #include "model_file.h"
 #include "tokenizer/json_steps.h"
@@ -10,51 +11,49 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void if_present(const fs::path& path, const std::function<void(Json root)>& read) {
+void if_present(const fs::path& path, const std::function<void(JsonView root)>& read) {
   if (is_present(path)) reading(kLoadTokenizer, path, [&] { read(JsonFile(path).root()); });
 }
 
 /// A token is given as text, or as an object with its text.
-std::string_view add_special(Json token, Pipeline& pipeline) {
-  const std::string_view text = (token.is(Json::Kind::Object) ? token.at("content") : token).text();
+std::string_view add_special(JsonView token, Pipeline& pipeline) {
+  const std::string_view text =
+      (token.is(JsonView::Kind::Object) ? token.at("content") : token).text();
   pipeline.add_token(text, {.is_special = true});
   return text;
 }
 
-/// Whether it names any.
-bool read_roles(Json json, Pipeline& pipeline) {
-  bool names_any = false;
-  for (const Json member : json.members()) {
+/// Adds the roles that it reads to `named`, and passes over those that are there.
+void read_roles(JsonView json, std::set<std::string>& named, Pipeline& pipeline) {
+  for (const JsonView member : json.members()) {
     const std::string key(member.key());
     if (key == "additional_special_tokens" || key == "extra_special_tokens") {
-      const bool has_roles = member.is(Json::Kind::Object);
-      for (const Json token : has_roles ? member.members() : member.elements()) {
+      const bool has_roles = member.is(JsonView::Kind::Object);
+      for (const JsonView token : has_roles ? member.members() : member.elements()) {
         const std::string_view text = add_special(token, pipeline);
         if (has_roles) pipeline.roles[std::string(token.key())] = text;
       }
     } else if (key.ends_with("_token") &&
-               (member.is(Json::Kind::Text) || member.is(Json::Kind::Object))) {
-      pipeline.roles[key] = add_special(member, pipeline);
-      names_any = true;
+               (member.is(JsonView::Kind::Text) || member.is(JsonView::Kind::Object))) {
+      if (named.insert(key).second) pipeline.roles[key] = add_special(member, pipeline);
     }
   }
-  return names_any;
 }
 
-void read_roles_by_id(Json config, Pipeline& pipeline) {
+void read_roles_by_id(JsonView config, Pipeline& pipeline) {
   for (const std::string role : {"bos_token", "eos_token", "pad_token"}) {
-    const Json id = config[role + "_id"];
-    if (!id.is(Json::Kind::Number) || id.number() < 0) continue;
+    const JsonView id = config[role + "_id"];
+    if (!id.is(JsonView::Kind::Number) || id.number() < 0) continue;
     if (const auto token = pipeline.token(id.index())) pipeline.roles[role] = *token;
   }
 }
 
-void read_listed_templates(Json json, Pipeline& pipeline) {
-  if (json.is(Json::Kind::Text)) {
+void read_listed_templates(JsonView json, Pipeline& pipeline) {
+  if (json.is(JsonView::Kind::Text)) {
     pipeline.chat_templates["default"] = json.text();
     return;
   }
-  for (const Json entry : json.elements()) {
+  for (const JsonView entry : json.elements()) {
     pipeline.chat_templates[std::string(entry.at("name").text())] = entry.at("template").text();
   }
 }
@@ -78,26 +77,28 @@ void read_template_files(const fs::path& folder, Pipeline& pipeline) {
 }  // namespace
 
 void read_tokenizer_settings(const fs::path& folder, Pipeline& pipeline) {
-  bool has_roles = false;
-  bool lists_tokens = false;
-  if_present(folder / "tokenizer_config.json", [&](Json config) {
+  std::set<std::string> named;
+  bool is_old = true;
+  if_present(folder / "tokenizer_config.json", [&](JsonView config) {
     if (config["split_special_tokens"].flag_or(false))
       unsupported("split_special_tokens as a setting");
-    std::vector<Json> tokens = config["added_tokens_decoder"].members();
+    std::vector<JsonView> tokens = config["added_tokens_decoder"].members();
     std::ranges::sort(tokens, {},
-                      [](Json by_id) { return std::pair(by_id.key().size(), by_id.key()); });
-    for (const Json token : tokens) read_added_token(token, pipeline);
-    lists_tokens = !tokens.empty();
-    has_roles = read_roles(config, pipeline);
+                      [](JsonView by_id) { return std::pair(by_id.key().size(), by_id.key()); });
+    for (const JsonView token : tokens) read_added_token(token, pipeline);
+    is_old = tokens.empty();
+    read_roles(config, named, pipeline);
     read_listed_templates(config["chat_template"], pipeline);
   });
-  // The older file overrides settings of its own age, and only fills the gaps in newer ones.
-  const auto newer_roles = lists_tokens ? pipeline.roles : decltype(pipeline.roles)();
+  const bool had_roles = !named.empty();
+  // The map overrides settings of its own age, and only fills the gaps in newer ones.
+  if (is_old) named.clear();
   if_present(folder / "special_tokens_map.json",
-             [&](Json map) { has_roles |= read_roles(map, pipeline); });
-  for (const auto& [role, token] : newer_roles) pipeline.roles[role] = token;
-  if (!has_roles) {  // as in GPT-2's folder, whose roles transformers knows by heart
-    if_present(folder / "config.json", [&](Json config) { read_roles_by_id(config, pipeline); });
+             [&](JsonView map) { read_roles(map, named, pipeline); });
+  if (!had_roles &&
+      named.empty()) {  // as in GPT-2's folder, whose roles transformers knows by heart
+    if_present(folder / "config.json",
+               [&](JsonView config) { read_roles_by_id(config, pipeline); });
   }
   read_template_files(folder, pipeline);
 }

@@ -10,8 +10,6 @@ namespace plait::models {
 namespace {
 
 void check_text(const char* operation, std::string_view text) {
-  constexpr std::size_t kMaxBytes = std::size_t{1} << 30;  // places in a word have 32 bits
-  if (text.size() > kMaxBytes) fail(ErrorCode::OutOfRange, operation, "the text is over 1 GiB");
   const Utf8Fault fault = find_utf8_fault(text);
   if (fault.at == text.size()) return;
   fail(ErrorCode::InvalidArgument, operation, "the text is not UTF-8 at byte ", fault.at, ": ",

@@ -12,10 +12,10 @@ void Vocabulary::add(TokenId id, std::string_view token) {
   // These bound what a small file can make a loader allocate, and the work at each byte of a text.
   constexpr TokenId kMaxIds = 1 << 22;
   constexpr std::size_t kMaxTokenBytes = 4096;
-  constexpr std::size_t kMaxBytes = 64 << 20;
+  constexpr std::size_t kMaxBytes = 16 << 20;
   if (id >= kMaxIds) unsupported("an id of ", kMaxIds, " or more");
   if (token.size() > kMaxTokenBytes) unsupported("a token of more than ", kMaxTokenBytes, " bytes");
-  if (texts_.size() > kMaxBytes) unsupported("a vocabulary of more than 64 MiB");
+  if (texts_.size() > kMaxBytes) unsupported("a vocabulary of more than 16 MiB");
   if (!is_utf8(token)) damaged("the token ", quote(token), " is not UTF-8");
   if (const auto other = this->token(id)) {
     damaged("the tokens ", quote(*other), " and ", quote(token), " both have the id ", id);
