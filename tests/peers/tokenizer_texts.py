@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 SOURCES = ["README.md", "docs/tensors.md", "core/include/plait/tensor.h", "bench/compare.py"]
 LINES = [line for name in SOURCES for line in (ROOT / name).read_text("utf-8").splitlines(True)]
 
-# Those of Unicode 14, which is as far as Debian 12's PCRE2 goes, are in these.
+# The much-used parts of Unicode.
 BLOCKS = [
     (0x00, 0x7F),
     (0x20, 0x7E),

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <bitset>
+#include <utility>
 
 #include "model_file.h"
 #include "tokenizer/merge_queue.h"
@@ -22,34 +23,22 @@ class Bpe final : public WordModel {
     rules_.reserve(merges.size());
     for (const BpeMerge& merge : merges) {
       rules_.at(merge.left, merge.right) = {merge.merged, merge.rank};
-      may_join_[seam(merge.left, merge.right)] = true;
+      may_join_[seam(vocabulary.token(merge.left).value_or(""),
+                     vocabulary.token(merge.right).value_or(""))] = true;
     }
   }
 
   void encode(std::string_view word, const WordOutput& out) const override {
     const TokenId whole = vocabulary_.find(word);
-    if (whole != kNoToken && out.allows(whole) &&
-        (options_.ignore_merges || is_whole_[whole].load(std::memory_order_relaxed))) {
-      return out.ids.push_back(whole);
-    }
-    const std::size_t first = out.ids.size();
-    append_characters(word, out.ids);
-
-    // Each stretch that no merge can leave is merged alone. Without a pre-tokenizer, where a whole
+    if (append_whole(whole, options_.ignore_merges, out)) return;
+    // Each stretch that no merge can leave is encoded alone. Without a pre-tokenizer, where a whole
     // text is one word, these are about its words.
-    std::size_t kept = first;
-    for (std::size_t begin = first, end = first; begin < out.ids.size(); begin = end) {
-      ++end;
-      while (end < out.ids.size() && may_join_[seam(out.ids[end - 1], out.ids[end])]) ++end;
-      const std::span<TokenId> stretch(&out.ids[begin], end - begin);
-      if (stretch.size() > 1) merge(stretch, out);
-      for (const TokenId id : stretch) {
-        if (id != kNoToken) out.ids[kept++] = id;
-      }
-    }
-    out.ids.resize(kept);
-    if (kept == first + 1 && out.ids[first] == whole && out.barred == nullptr) {
-      is_whole_[whole].store(true, std::memory_order_relaxed);
+    for (std::string_view rest = word; !rest.empty();) {
+      const std::string_view stretch =
+          rest.substr(0, has_affixes() ? rest.size() : first_cut(rest));
+      rest.remove_prefix(stretch.size());
+      const TokenId id = stretch.size() == word.size() ? whole : vocabulary_.find(stretch);
+      if (!append_whole(id, false, out)) append_merged(stretch, id, out);
     }
   }
 
@@ -59,22 +48,52 @@ class Bpe final : public WordModel {
     std::uint32_t rank = 0;
   };
 
-  /// The two bytes that meet between two tokens. Merging either token with another keeps them.
-  std::size_t seam(TokenId left, TokenId right) const {
-    const std::string_view before = vocabulary_.token(left).value_or("");
-    const std::string_view after = vocabulary_.token(right).value_or("");
+  /// The two bytes that meet between two texts.
+  static std::size_t seam(std::string_view before, std::string_view after) {
     if (before.empty() || after.empty()) return 0;
     return static_cast<unsigned char>(before.back()) << 8 | static_cast<unsigned char>(after[0]);
   }
 
+  bool has_affixes() const { return !options_.prefix.empty() || !options_.suffix.empty(); }
+
+  /// The first place between two known characters that no merge joins, or else the end.
+  std::size_t first_cut(std::string_view text) const {
+    const auto is_known = [&](std::size_t at) {
+      return vocabulary_.find(text.substr(at, char_length(text[at]))) != kNoToken;
+    };
+    for (std::size_t last = 0, at = 0;; last = at) {
+      at += char_length(text[at]);
+      if (at == text.size()) return at;
+      const bool may_join = may_join_[seam(text.substr(0, at), text.substr(at))];
+      if (!may_join && is_known(last) && is_known(at)) return at;
+    }
+  }
+
+  bool append_whole(TokenId id, bool whatever_merges_make, const WordOutput& out) const {
+    if (id == kNoToken || !out.allows(id)) return false;
+    if (!whatever_merges_make && !is_whole_[id].load(std::memory_order_relaxed)) return false;
+    out.ids.push_back(id);
+    return true;
+  }
+
+  /// `whole` is the token with this text, if there is one.
+  void append_merged(std::string_view text, TokenId whole, const WordOutput& out) const {
+    const auto first = std::ssize(out.ids);
+    append_characters(text, out.ids);
+    merge(std::span(out.ids).subspan(first), out);
+    out.ids.erase(std::remove(out.ids.begin() + first, out.ids.end(), kNoToken), out.ids.end());
+    if (std::ssize(out.ids) == first + 1 && out.ids.back() == whole && out.barred == nullptr) {
+      is_whole_[whole].store(true, std::memory_order_relaxed);
+    }
+  }
+
   void append_characters(std::string_view word, std::vector<TokenId>& ids) const {
-    const bool has_affixes = !options_.prefix.empty() || !options_.suffix.empty();
     std::string affixed;
     bool owes_unknown = false;
     for (std::size_t at = 0, end = 0; at < word.size(); at = end) {
       end = at + char_length(word[at]);
       std::string_view token = word.substr(at, end - at);
-      if (has_affixes) {
+      if (has_affixes()) {
         affixed.assign(at > 0 ? options_.prefix : "").append(token);
         if (end == word.size()) affixed += options_.suffix;
         token = affixed;
