@@ -113,7 +113,7 @@ class GgufReader {
       // GGUF marks the tokens that begin a word, where WordPiece marks the others.
       if (is_word_piece && !is_added(id) && !(token.starts_with('[') && token.ends_with(']'))) {
         const bool begins_word = token.starts_with(kSpace) && token != kSpace;
-        token = begins_word ? token.substr(kSpace.size()) : "##" + token;
+        token.replace(0, begins_word ? kSpace.size() : 0, begins_word ? "" : "##");
       }
       vocabulary_.add(id, token);
     }
