@@ -66,7 +66,7 @@ def measure(model: str) -> list[str]:
     theirs.no_truncation()
 
     prose, code = read_all("docs/*.md"), read_all("core/src/**/*.cpp")
-    word = "".join(filter(str.islower, prose)).encode("ascii", "ignore").decode() * 100
+    word = "".join(filter(str.islower, prose)).encode("ascii", "ignore").decode() * 200
     words = [partial(ours.encode, word[:size]) for size in [1_000_000, 10_000_000]]
     short, long = best_times(*words, rounds=2)
     return [
