@@ -24,6 +24,10 @@ target_link_libraries(plait_models PUBLIC plait::plait
 target_compile_options(plait_models PRIVATE -fno-fast-math -fno-semantic-interposition)
 target_precompile_headers(plait_models PRIVATE <plait/message.h> <algorithm> <filesystem> <functional>
   <map> <memory> <optional> <span> <vector>)
+# A rendering takes microseconds beside a model's milliseconds, so its size matters more.
+plait_glob(interpreter src/template/*.cpp src/chat_template.cpp src/json.cpp)
+set_source_files_properties(${interpreter} PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
 
 # The installed package looks first where the build found them.
 cmake_path(GET PLAIT_pcre2-8_LIBRARY PARENT_PATH pcre2_folder)

@@ -1,0 +1,104 @@
+#include <plait/models/chat_template.h>
+#include <plait/models/tokenizer.h>
+
+#include "template/syntax.h"
+#include "utf8.h"
+
+namespace plait::models {
+namespace {
+
+using jinja::Value;
+
+enum class Origin { Template, Data, Message };
+
+Value read_text(const std::string& text, Origin origin) {
+  if (!is_utf8(text)) jinja::reject(quote(text), " is not UTF-8");
+  return Value(jinja::Text(text, origin != Origin::Template));
+}
+
+Value read(const Json& json, Origin origin) {
+  const jinja::Deeper deeper(Json::kMaxDepth + 1);
+  const Json::Variant& value = json.value();
+  if (const auto* flag = std::get_if<bool>(&value)) return Value::boolean(*flag);
+  if (const auto* number = std::get_if<std::int64_t>(&value)) return Value::integer(*number);
+  if (const auto* number = std::get_if<double>(&value)) return Value::real(*number);
+  if (const auto* text = std::get_if<std::string>(&value)) return read_text(*text, origin);
+  const Origin inner = std::min(origin, Origin::Data);
+  jinja::Values items;
+  if (const auto* array = std::get_if<Json::Array>(&value)) {
+    for (const Json& element : *array) items.push_back(read(element, inner));
+    return Value(std::move(items));
+  }
+  const auto* object = std::get_if<Json::Object>(&value);
+  if (!object) return Value::none();
+  std::map<std::string_view, std::size_t> places;
+  for (const auto& [key, member] : *object) {
+    const auto [place, is_new] = places.try_emplace(key, items.size() + 1);
+    if (is_new) items.insert(items.end(), {read_text(key, inner), Value()});
+    const bool is_role = origin == Origin::Message && key == "role";
+    items[place->second] = read(member, is_role ? Origin::Template : inner);
+  }
+  return Value(std::move(items), jinja::Kind::Dict);
+}
+
+jinja::Variables read_variables(const std::vector<ChatMessage>& messages,
+                                const ChatTemplateOptions& options) {
+  jinja::Values list;
+  for (const ChatMessage& message : messages) list.push_back(read(message.json(), Origin::Message));
+  jinja::Variables variables = {{"documents", Value::none()}};
+  for (const auto& [name, json] : options.variables) {
+    variables[name] = read(json, name == "documents" ? Origin::Data : Origin::Template);
+  }
+  const auto add = [&](const char* name, const Value& value) {
+    if (!variables.emplace(name, value).second) {
+      jinja::reject(name, " has an argument of its own, and cannot be among the variables");
+    }
+  };
+  add("messages", Value(std::move(list)));
+  add("tools", read(options.tools, Origin::Data));
+  add("add_generation_prompt", Value::boolean(options.add_generation_prompt));
+  return variables;
+}
+
+std::vector<TextRange> data_ranges(const jinja::Text& text) {
+  std::vector<TextRange> ranges;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (!text.is_data(at)) continue;
+    if (ranges.empty() || ranges.back().end != at) ranges.push_back({at, at});
+    ++ranges.back().end;
+  }
+  return ranges;
+}
+
+}  // namespace
+
+ChatMessage::ChatMessage(std::string role, Json content, Json::Object more) {
+  more.emplace(more.begin(), "content", std::move(content));
+  more.emplace(more.begin(), "role", std::move(role));
+  json_ = Json::object(std::move(more));
+}
+
+struct ChatTemplate::State {
+  jinja::Node root;
+};
+
+ChatTemplate::ChatTemplate(std::string_view source) {
+  const ChatTemplateOptions defaults;
+  jinja::Budget budget(defaults.max_steps, defaults.max_bytes);
+  if (source.size() > jinja::kMaxSourceBytes) {
+    jinja::stop(ErrorCode::OutOfRange, "the source has over ", jinja::kMaxSourceBytes, " bytes");
+  }
+  if (!is_utf8(source)) jinja::stop(ErrorCode::Parse, "the source is not UTF-8");
+  State state = {jinja::parse(source)};
+  jinja::resolve(state.root);
+  state_ = std::make_shared<State>(std::move(state));
+}
+
+RenderedChat ChatTemplate::render(const std::vector<ChatMessage>& messages,
+                                  const ChatTemplateOptions& options) const {
+  jinja::Budget budget(options.max_steps, options.max_bytes);
+  const jinja::Text text = jinja::evaluate(state_->root, read_variables(messages, options));
+  return {std::string(text.view()), data_ranges(text)};
+}
+
+}  // namespace plait::models

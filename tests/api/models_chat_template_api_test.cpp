@@ -1,0 +1,41 @@
+// The API of chat templates, used as a program uses it. Programs depend on every line, so later
+// changes may only add to this file.
+
+#include <gtest/gtest.h>
+#include <plait/models/chat_template.h>
+#include <plait/models/json.h>
+#include <plait/models/tokenizer.h>
+
+namespace {
+
+using namespace plait::models;  // from outside the namespace, as users do
+
+TEST(ChatTemplateApi, Json) {
+  const Json::Array all = {nullptr, true, 1, 1.5, "a", Json::array({}), Json::object({{"k", 2U}})};
+  for (std::size_t i = 0; i < all.size(); ++i) EXPECT_EQ(all[i].value().index(), i);
+  const Json::Variant& object = all.back().value();
+  EXPECT_EQ(std::get<std::int64_t>(std::get<Json::Object>(object)[0].second.value()), 2);
+  for (const Json& text : {Json(std::string("a")), Json(std::string_view("a")), Json::parse("\"a\"")}) {
+    EXPECT_EQ(std::get<std::string>(text.value()), "a");
+  }
+  EXPECT_TRUE(std::holds_alternative<std::nullptr_t>(Json().value()));
+  EXPECT_GE(Json::kMaxDepth, 128);
+}
+
+TEST(ChatTemplateApi, Render) {
+  const ChatTemplate chat("{{ messages[-1].content }} {{ tools }} {{ x }} {{ add_generation_prompt }}");
+  const RenderedChat plain = chat.render({{"user", "Hello"}});
+  EXPECT_EQ(plain.text, "Hello None  False");
+  EXPECT_EQ(plain.data_ranges, (std::vector<TextRange>{{.begin = 0, .end = 5}}));
+
+  const ChatMessage call("assistant", nullptr, {{"tool_calls", Json::array({})}});
+  const ChatTemplateOptions options = {.add_generation_prompt = true,
+                                       .tools = Json::array({1}),
+                                       .variables = {{"x", 2}},
+                                       .max_steps = 1000,
+                                       .max_bytes = 100};
+  EXPECT_EQ(chat.render({{"user", "Hello"}, ChatMessage(call.json())}, options).text,
+            "None [1] 2 True");
+}
+
+}  // namespace

@@ -1,0 +1,90 @@
+#include "tools/python/chat_template.h"
+
+#include <nanobind/stl/string_view.h>
+#include <plait/message.h>
+#include <plait/models/chat_template.h>
+
+#include <vector>
+
+namespace plait::python {
+namespace {
+
+using models::ChatTemplate;
+using models::Json;
+using Dicts = nb::typed<nb::sequence, nb::typed<nb::dict, nb::str, nb::any>>;
+
+constexpr const char* kOperation = "chat template";
+
+std::string read_text(nb::handle text) {
+  if (!nb::isinstance<nb::str>(text)) refuse_type("a string as a key", text);
+  const nb::bytes bytes(text.attr("encode")());
+  return {bytes.c_str(), bytes.size()};
+}
+
+Json read_json(nb::handle value, int depth = 0) {
+  if (depth > Json::kMaxDepth) {
+    fail(ErrorCode::OutOfRange, kOperation, "nested over ", Json::kMaxDepth, " deep");
+  }
+  if (value.is_none()) return nullptr;
+  if (nb::isinstance<nb::bool_>(value)) return nb::cast<bool>(value);
+  if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
+  if (nb::isinstance<nb::str>(value)) return read_text(value);
+  if (nb::isinstance<nb::int_>(value)) {
+    if (std::int64_t number = 0; nb::try_cast(value, number)) return number;
+    fail(ErrorCode::Unsupported, kOperation, "an integer beyond 64 bits is not supported");
+  }
+  if (nb::isinstance<nb::dict>(value)) {
+    Json::Object members;
+    for (const nb::handle key : value) {
+      members.emplace_back(read_text(key), read_json(value[key], depth + 1));
+    }
+    return Json::object(std::move(members));
+  }
+  // A tuple would print and compare differently from the list that it would become.
+  if (!nb::isinstance<nb::list>(value)) {
+    refuse_type("a dict, a list, a string, a number or None", value);
+  }
+  Json::Array elements;
+  for (const nb::handle element : value) elements.push_back(read_json(element, depth + 1));
+  return Json::array(std::move(elements));
+}
+
+template <class Source, auto kRender>
+std::string render(const Source& self, const Dicts& messages, bool add_generation_prompt,
+                   const std::optional<Dicts>& tools, const nb::kwargs& variables) {
+  std::vector<models::ChatMessage> list;
+  for (const nb::handle message : messages) {
+    if (!nb::isinstance<nb::dict>(message)) refuse_type("a dict as a message", message);
+    list.emplace_back(read_json(message));
+  }
+  models::ChatTemplateOptions options = {add_generation_prompt};
+  if (tools) options.tools = read_json(nb::list(*tools));
+  for (const auto& [key, value] : variables) {
+    const std::string name = read_text(key);
+    // transformers acts on these, so it would be wrong to take them for variables.
+    if ((name == "chat_template" || name == "continue_final_message" || name == "tokenize") &&
+        nb::bool_(value)) {
+      fail(ErrorCode::Unsupported, kOperation, "the option ", name, " is not supported");
+    }
+    options.variables.emplace_back(name, read_json(value));
+  }
+  return without_gil([&] { return (self.*kRender)(list, options).text; });
+}
+
+template <auto kRender, class Source>
+void def_render(nb::class_<Source>& type, const char* name, const char* doc) {
+  type.def(name, render<Source, kRender>, "messages"_a, "add_generation_prompt"_a = false,
+           "tools"_a = nb::none(), "variables"_a, doc);
+}
+
+}  // namespace
+
+void bind_chat_template(nb::module_& models, nb::class_<models::Tokenizer>& tokenizer) {
+  nb::class_<ChatTemplate> type(models, "ChatTemplate",
+                                "A model's Jinja template. Threads may share one.");
+  type.def(nb::init<std::string_view>(), "source"_a);
+  def_render<&ChatTemplate::render>(type, "render", "The conversation as the model reads it.");
+  (void)tokenizer;
+}
+
+}  // namespace plait::python
