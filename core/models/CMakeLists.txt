@@ -25,7 +25,7 @@ target_compile_options(plait_models PRIVATE -fno-fast-math -fno-semantic-interpo
 target_precompile_headers(plait_models PRIVATE <plait/message.h> <algorithm> <filesystem> <functional>
   <map> <memory> <optional> <span> <vector>)
 # A rendering takes microseconds beside a model's milliseconds, so its size matters more.
-plait_glob(interpreter src/template/*.cpp src/chat_template.cpp src/json.cpp)
+plait_glob(interpreter src/template/*.cpp src/chat_template.cpp src/json_value.cpp)
 set_source_files_properties(${interpreter} PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
 

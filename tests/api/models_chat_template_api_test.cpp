@@ -3,34 +3,37 @@
 
 #include <gtest/gtest.h>
 #include <plait/models/chat_template.h>
-#include <plait/models/json.h>
+#include <plait/models/json_value.h>
 #include <plait/models/tokenizer.h>
 
 namespace {
 
 using namespace plait::models;  // from outside the namespace, as users do
 
-TEST(ChatTemplateApi, Json) {
-  const Json::Array all = {nullptr, true, 1, 1.5, "a", Json::array({}), Json::object({{"k", 2U}})};
+TEST(ChatTemplateApi, JsonValue) {
+  const JsonValue::Array all = {
+      nullptr, true, 1, 1.5, "a", JsonValue::array({}), JsonValue::object({{"k", 2U}})};
   for (std::size_t i = 0; i < all.size(); ++i) EXPECT_EQ(all[i].value().index(), i);
-  const Json::Variant& object = all.back().value();
-  EXPECT_EQ(std::get<std::int64_t>(std::get<Json::Object>(object)[0].second.value()), 2);
-  for (const Json& text : {Json(std::string("a")), Json(std::string_view("a")), Json::parse("\"a\"")}) {
+  const JsonValue::Variant& object = all.back().value();
+  EXPECT_EQ(std::get<std::int64_t>(std::get<JsonValue::Object>(object)[0].second.value()), 2);
+  for (const JsonValue& text :
+       {JsonValue(std::string("a")), JsonValue(std::string_view("a")), JsonValue::parse("\"a\"")}) {
     EXPECT_EQ(std::get<std::string>(text.value()), "a");
   }
-  EXPECT_TRUE(std::holds_alternative<std::nullptr_t>(Json().value()));
-  EXPECT_GE(Json::kMaxDepth, 128);
+  EXPECT_TRUE(std::holds_alternative<std::nullptr_t>(JsonValue().value()));
+  EXPECT_GE(JsonValue::kMaxDepth, 128);
 }
 
 TEST(ChatTemplateApi, Render) {
-  const ChatTemplate chat("{{ messages[-1].content }} {{ tools }} {{ x }} {{ add_generation_prompt }}");
+  const ChatTemplate chat(
+      "{{ messages[-1].content }} {{ tools }} {{ x }} {{ add_generation_prompt }}");
   const RenderedChat plain = chat.render({{"user", "Hello"}});
   EXPECT_EQ(plain.text, "Hello None  False");
   EXPECT_EQ(plain.data_ranges, (std::vector<TextRange>{{.begin = 0, .end = 5}}));
 
-  const ChatMessage call("assistant", nullptr, {{"tool_calls", Json::array({})}});
+  const ChatMessage call("assistant", nullptr, {{"tool_calls", JsonValue::array({})}});
   const ChatTemplateOptions options = {.add_generation_prompt = true,
-                                       .tools = Json::array({1}),
+                                       .tools = JsonValue::array({1}),
                                        .variables = {{"x", 2}},
                                        .max_steps = 1000,
                                        .max_bytes = 100};

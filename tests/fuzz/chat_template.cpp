@@ -9,7 +9,7 @@ namespace {
 
 void run(Choices& choices) {
   const models::ChatTemplateOptions options = {
-      .tools = models::Json::parse(R"([{"a": [1, 2.5, null], "b": {"c": true}}])"),
+      .tools = models::JsonValue::parse(R"([{"a": [1, 2.5, null], "b": {"c": true}}])"),
       .max_steps = 20'000,
       .max_bytes = 4096};
   succeeds([&] {
@@ -22,12 +22,13 @@ void run(Choices& choices) {
 }
 
 std::vector<std::string> seeds() {
-  return {"{% for m in messages[::-1] if m.role != 'x' %}\n {{- loop.index ~ m.content | trim }}"
-          "{% if loop.last %}{% break %}{% endif %}{% else %}{# a #}{% endfor %}",
-          "{% macro f(x, n=2) %}{{ f([x], n - 1) if n else x | tojson(indent=1) }}{% endmacro %}"
-          "{% set s = namespace(a=1) %}{% set s.a | upper %}{{ f(tools) }}{% endset %}{{ s.a }}",
-          "{{ messages[0].content.rsplit(',', 1) | map('title') | sort | join('\\u00e9') }}"
-          "{{ '%s' % {1: (2 ** 3 // -1.5,)} }}{% raw %}{{{% endraw %}{{ '{0}'.format(1 is odd) }}"};
+  return {
+      "{% for m in messages[::-1] if m.role != 'x' %}\n {{- loop.index ~ m.content | trim }}"
+      "{% if loop.last %}{% break %}{% endif %}{% else %}{# a #}{% endfor %}",
+      "{% macro f(x, n=2) %}{{ f([x], n - 1) if n else x | tojson(indent=1) }}{% endmacro %}"
+      "{% set s = namespace(a=1) %}{% set s.a | upper %}{{ f(tools) }}{% endset %}{{ s.a }}",
+      "{{ messages[0].content.rsplit(',', 1) | map('title') | sort | join('\\u00e9') }}"
+      "{{ '%s' % {1: (2 ** 3 // -1.5,)} }}{% raw %}{{{% endraw %}{{ '{0}'.format(1 is odd) }}"};
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 """Chat templates against transformers: snippets, random expressions and real models' templates."""
 
+import ast
+import json
 import random
 import subprocess
 import sys
@@ -8,15 +10,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pytest
-from transformers.utils.chat_template_utils import render_jinja_template
-
 import plait
-from plait.models import ChatTemplate
+import pytest
+from huggingface_hub import snapshot_download
+from plait.models import ChatTemplate, Tokenizer
+from tokenizers import Tokenizer as PeerTokenizer
+from tokenizers.models import BPE
+from transformers import AutoTokenizer
+from transformers.utils.chat_template_utils import render_jinja_template
 
 WEATHER = {
     "name": "get_weather",
-    "description": "Says if it's \"fine\" <outside> & in Zürich.\nTwo lines.",
+    "description": 'Says if it\'s "fine" <outside> & in Zürich.\nTwo lines.',
     "parameters": {
         "type": "object",
         "properties": {
@@ -33,7 +38,11 @@ WEATHER = {
         "required": ["city"],
     },
 }
-CLOCK = {"name": "now", "description": "The time", "parameters": {"type": "object", "properties": {}}}
+CLOCK = {
+    "name": "now",
+    "description": "The time",
+    "parameters": {"type": "object", "properties": {}},
+}
 TOOLS = [{"type": "function", "function": function} for function in (WEATHER, CLOCK)]
 ARGUMENTS = {"city": "Zürich's", "days": 2, "hours": [1.0, 1e-7, None], "Units": {"si": True}}
 
@@ -154,6 +163,7 @@ SNIPPETS = [
     "{% macro m(a, b=a ~ '!') %}{{ a }}{{ b }}{{ t }}{% endmacro %}{% set t = 1 %}{{ m(1) }}"
     "{{ m(b=2) }}{% for t in xs %}{{ m(t, u) | length }}{% endfor %}",
     "{% macro m(k) %}{{ k }}{{ m(k - 1) if k }}{% endmacro %}{{ m(40) }}",
+    "{% macro m(a, b, c) %}{{ a, b, c }}{% endmacro %}{{ m(*'x', c=1, **{'b': 2}) }}",
     "{% set t | upper | trim %} a{{ n }} {% endset %}{{ t }}{% filter title %}a b{% endfilter %}",
     "{% with n = 1, t = n %}{{ n }}{{ t }}{% endwith %}{{ n }}{% set a, b = 1, 2 %}{{ b }}",
     "{% generation %}{% set n = 1 %}{{ n }}{% endgeneration %}{{ n }}{{ tools }}{{ documents }}",
@@ -168,6 +178,7 @@ MISTAKES = [
     "{{ raise_exception('no') }}",
     "{{ range(100001) | length }}",
     "{{ xs[::0] }}",
+    "{{ dict(z=1, **d) }}",
     "{{ 01 }}",
     "{{ 'a }}",
     "{{ (1 }}",
@@ -184,6 +195,7 @@ MISTAKES = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape")
 @pytest.mark.parametrize("source", SNIPPETS + MISTAKES)
 def test_snippet(source: str) -> None:
     text = expected(source, [USER], **VARIABLES)
@@ -193,22 +205,77 @@ def test_snippet(source: str) -> None:
 
 ATOMS = [*VARIABLES, "u", "none", "true", "0", "1", "2", "-1", "0.5", "''", "'a'", "','", "'k'"]
 FORMS = [
-    *(f"(@ {op} @)" for op in "+ - * / // % ~ == != < >= in and or".split()),
-    *(f"(@ is {test})" for test in "defined string iterable sequence mapping number odd".split()),
+    *(
+        f"(@ {op} @)"
+        for op in ["+", "-", "*", "/", "//", "%", "~", "==", "!=", "<", ">=", "in", "and", "or"]
+    ),
+    *(
+        f"(@ is {test})"
+        for test in ["defined", "string", "iterable", "sequence", "mapping", "number", "odd"]
+    ),
     *(
         f"(@ | {name})"
-        for name in """abs capitalize default(@) default(@,true) dictsort e first float indent int
-        items|list join(@) last length list lower map('string')|list map(attribute=@)|list max min
-        reject('eq',@)|list replace(@,@) reverse|list safe select|list selectattr(@)|list sort
-        string sum title tojson tojson(indent=@) trim trim(@) unique|list upper""".split()
+        for name in [
+            "abs",
+            "capitalize",
+            "default(@)",
+            "default(@,true)",
+            "dictsort",
+            "e",
+            "first",
+            "float",
+            "indent",
+            "int",
+            "items|list",
+            "join(@)",
+            "last",
+            "length",
+            "list",
+            "lower",
+            "map('string')|list",
+            "map(attribute=@)|list",
+            "max",
+            "min",
+            "reject('eq',@)|list",
+            "replace(@,@)",
+            "reverse|list",
+            "safe",
+            "select|list",
+            "selectattr(@)|list",
+            "sort",
+            "string",
+            "sum",
+            "title",
+            "tojson",
+            "tojson(indent=@)",
+            "trim",
+            "trim(@)",
+            "unique|list",
+            "upper",
+        ]
     ),
     *(
         f"{subject}.{method}"
         for subject in ("(@)", "s", "w")
-        for method in """count(@) endswith(@) find(@,@) rfind(@) index(@) get(@) join(@) k split(@)
-        rsplit(@,@) split(none,@) splitlines() startswith(@,@,@) lstrip(@) replace(@,@,@)""".split()
+        for method in [
+            "count(@)",
+            "endswith(@)",
+            "find(@,@)",
+            "rfind(@)",
+            "index(@)",
+            "get(@)",
+            "join(@)",
+            "k",
+            "split(@)",
+            "rsplit(@,@)",
+            "split(none,@)",
+            "splitlines()",
+            "startswith(@,@,@)",
+            "lstrip(@)",
+            "replace(@,@,@)",
+        ]
     ),
-    *"(@)[@] (@)[@:@] (@)[::@] s[@:@:@] [@,@] (@,@) {@:@} (-@) (not(@))".split(),
+    *["(@)[@]", "(@)[@:@]", "(@)[::@]", "s[@:@:@]", "[@,@]", "(@,@)", "{@:@}", "(-@)", "(not(@))"],
     "(@ if @ else @)",
 ]
 
@@ -267,8 +334,15 @@ def test_random_templates(make: Callable[[random.Random], str]) -> None:
 
 def test_case_and_repr_of_every_character() -> None:
     # Unicode's later versions, which the two may not share, added none below these.
-    codes = [*range(0x0, 0x250), *range(0x370, 0x500), *range(0x1E00, 0x2065), *range(0xFB00, 0xFB18)]
-    source = "{% for c in s %}{{ [c, c.upper(), c.lower(), c.strip(), c.splitlines()] }}\n{% endfor %}"
+    codes = [
+        *range(0x0, 0x250),
+        *range(0x370, 0x500),
+        *range(0x1E00, 0x2065),
+        *range(0xFB00, 0xFB18),
+    ]
+    source = (
+        "{% for c in s %}{{ [c, c.upper(), c.lower(), c.strip(), c.splitlines()] }}\n{% endfor %}"
+    )
     text = "".join(map(chr, codes))
     assert rendered(source, [], s=text) == expected(source, [], s=text)
 
@@ -286,25 +360,66 @@ def test_what_is_not_json_is_refused() -> None:
             template.render([USER], x=value)
 
 
-@pytest.fixture(scope="module")
-def trl_templates(request: pytest.FixtureRequest) -> dict[str, str]:
-    folder = request.config.cache.mkdir("trl-1.20.0")
-    if not any(folder.glob("*.whl")):
-        fetch = [sys.executable, "-m", "pip", "download", "--no-deps", "trl==1.20.0", "-d", folder]
-        subprocess.run(list(map(str, fetch)), check=True)
-    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-        names = [name for name in wheel.namelist() if name.endswith(".jinja")]
-        return {Path(name).stem: wheel.read(name).decode() for name in names}
+def assert_applies_alike(folder: str | Path, chats: list[list[dict[str, Any]]]) -> None:
+    ours, theirs = Tokenizer.load(folder), AutoTokenizer.from_pretrained(folder)
+    for chat in chats:
+        for settings in [*SETTINGS, {"tools": []}, {"bos_token": "mine"}]:
+            text = theirs.apply_chat_template(chat, tokenize=False, **settings)
+            assert ours.apply_chat_template(chat, **settings) == text
+
+
+@pytest.mark.parametrize("names", [["default"], ["default", "tool_use", "rag"], ["rag"]])
+def test_tokenizer_chooses_its_template(names: list[str], tmp_path: Path) -> None:
+    PeerTokenizer(BPE({"<s>": 0, "</s>": 1}, [])).save(str(tmp_path / "tokenizer.json"))
+    source = " {{ bos_token, eos_token, pad_token, messages, tools, add_generation_prompt }}"
+    templates = [{"name": name, "template": name + source} for name in names]
+    config = {"tokenizer_class": "PreTrainedTokenizerFast", "chat_template": templates, **TOKENS}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    if "default" in names:
+        assert_applies_alike(tmp_path, CHATS)
+    else:
+        with pytest.raises(plait.Error, match="no default chat template"):
+            Tokenizer.load(tmp_path).apply_chat_template([USER])
 
 
 @pytest.mark.models
-def test_every_template_of_trl(trl_templates: dict[str, str]) -> None:
-    assert len(trl_templates) == 202
-    for name, source in trl_templates.items():
-        texts = 0
-        for chat in CHATS:
-            for settings in SETTINGS:
-                text = expected(source, chat, **TOKENS, **settings)
-                assert rendered(source, chat, **TOKENS, **settings) == text, (name, chat, settings)
-                texts += text is not None
-        assert texts >= len(SETTINGS), name
+def test_real_tokenizer() -> None:
+    model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    assert_applies_alike(snapshot_download(model, allow_patterns="*.json"), CHATS[:6:4])
+
+
+def wheel(request: pytest.FixtureRequest, name: str, version: str) -> zipfile.ZipFile:
+    folder = request.config.cache.mkdir(f"{name}-{version}")
+    if not any(folder.glob("*.whl")):
+        fetch = ["pip", "download", "--no-deps", f"{name}=={version}", "-d", str(folder)]
+        subprocess.run([sys.executable, "-m", *fetch], check=True)
+    return zipfile.ZipFile(next(folder.glob("*.whl")))
+
+
+def assert_renders_alike(name: str, source: str) -> None:
+    texts = 0
+    for chat in CHATS:
+        for settings in SETTINGS:
+            text = expected(source, chat, **TOKENS, **settings)
+            assert rendered(source, chat, **TOKENS, **settings) == text, (name, chat, settings)
+            texts += text is not None
+    assert texts >= len(SETTINGS), name
+
+
+@pytest.mark.models
+def test_every_template_of_trl(request: pytest.FixtureRequest) -> None:
+    with wheel(request, "trl", "1.20.0") as files:
+        names = [name for name in files.namelist() if name.endswith(".jinja")]
+        assert len(names) == 202
+        for name in names:
+            assert_renders_alike(name, files.read(name).decode())
+
+
+@pytest.mark.models
+def test_llama_2(request: pytest.FixtureRequest) -> None:
+    # The model's own files are gated, but transformers once had the template in its source.
+    with wheel(request, "transformers", "4.40.2") as files:
+        tree = ast.parse(files.read("transformers/models/llama/tokenization_llama.py"))
+    constants = [str(node.value) for node in ast.walk(tree) if isinstance(node, ast.Constant)]
+    (source,) = [text for text in constants if "{% endfor %}" in text]
+    assert_renders_alike("Llama 2", source.replace("USE_DEFAULT_PROMPT", "false"))

@@ -10,7 +10,7 @@ namespace plait::python {
 namespace {
 
 using models::ChatTemplate;
-using models::Json;
+using models::JsonValue;
 using Dicts = nb::typed<nb::sequence, nb::typed<nb::dict, nb::str, nb::any>>;
 
 constexpr const char* kOperation = "chat template";
@@ -21,9 +21,9 @@ std::string read_text(nb::handle text) {
   return {bytes.c_str(), bytes.size()};
 }
 
-Json read_json(nb::handle value, int depth = 0) {
-  if (depth > Json::kMaxDepth) {
-    fail(ErrorCode::OutOfRange, kOperation, "nested over ", Json::kMaxDepth, " deep");
+JsonValue read_json(nb::handle value, int depth = 0) {
+  if (depth > JsonValue::kMaxDepth) {
+    fail(ErrorCode::OutOfRange, kOperation, "nested over ", JsonValue::kMaxDepth, " deep");
   }
   if (value.is_none()) return nullptr;
   if (nb::isinstance<nb::bool_>(value)) return nb::cast<bool>(value);
@@ -34,19 +34,19 @@ Json read_json(nb::handle value, int depth = 0) {
     fail(ErrorCode::Unsupported, kOperation, "an integer beyond 64 bits is not supported");
   }
   if (nb::isinstance<nb::dict>(value)) {
-    Json::Object members;
+    JsonValue::Object members;
     for (const nb::handle key : value) {
       members.emplace_back(read_text(key), read_json(value[key], depth + 1));
     }
-    return Json::object(std::move(members));
+    return JsonValue::object(std::move(members));
   }
   // A tuple would print and compare differently from the list that it would become.
   if (!nb::isinstance<nb::list>(value)) {
     refuse_type("a dict, a list, a string, a number or None", value);
   }
-  Json::Array elements;
+  JsonValue::Array elements;
   for (const nb::handle element : value) elements.push_back(read_json(element, depth + 1));
-  return Json::array(std::move(elements));
+  return JsonValue::array(std::move(elements));
 }
 
 template <class Source, auto kRender>
@@ -84,7 +84,9 @@ void bind_chat_template(nb::module_& models, nb::class_<models::Tokenizer>& toke
                                 "A model's Jinja template. Threads may share one.");
   type.def(nb::init<std::string_view>(), "source"_a);
   def_render<&ChatTemplate::render>(type, "render", "The conversation as the model reads it.");
-  (void)tokenizer;
+  def_render<&models::Tokenizer::apply_chat_template>(
+      tokenizer, "apply_chat_template",
+      "Renders the model's template. Encode the text with `add_special_tokens=False`.");
 }
 
 }  // namespace plait::python

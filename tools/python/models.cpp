@@ -6,6 +6,7 @@
 #include <plait/models/tokenizer.h>
 
 #include "tools/python/binding.h"
+#include "tools/python/chat_template.h"
 
 namespace plait::python {
 namespace {
@@ -23,8 +24,10 @@ std::string_view utf8_of(const nb::str& text) {
 }
 
 void bind_tokenizer(nb::module_& module) {
-  nb::class_<Tokenizer>(module, "Tokenizer", "Between text and token ids. Threads may share one.")
-      .def_static("load", &Tokenizer::load, "path"_a, WithoutGil(),
+  nb::class_<Tokenizer> type(module, "Tokenizer",
+                             "Between text and token ids. Threads may share one.");
+  bind_chat_template(module, type);
+  type.def_static("load", &Tokenizer::load, "path"_a, WithoutGil(),
                   "From a model's folder, a tokenizer.json or a .gguf.")
       .def(
           "encode",

@@ -16,20 +16,20 @@ Value read_text(const std::string& text, Origin origin) {
   return Value(jinja::Text(text, origin != Origin::Template));
 }
 
-Value read(const Json& json, Origin origin) {
-  const jinja::Deeper deeper(Json::kMaxDepth + 1);
-  const Json::Variant& value = json.value();
+Value read(const JsonValue& json, Origin origin) {
+  const jinja::Deeper deeper(JsonValue::kMaxDepth + 1);
+  const JsonValue::Variant& value = json.value();
   if (const auto* flag = std::get_if<bool>(&value)) return Value::boolean(*flag);
   if (const auto* number = std::get_if<std::int64_t>(&value)) return Value::integer(*number);
   if (const auto* number = std::get_if<double>(&value)) return Value::real(*number);
   if (const auto* text = std::get_if<std::string>(&value)) return read_text(*text, origin);
   const Origin inner = std::min(origin, Origin::Data);
   jinja::Values items;
-  if (const auto* array = std::get_if<Json::Array>(&value)) {
-    for (const Json& element : *array) items.push_back(read(element, inner));
+  if (const auto* array = std::get_if<JsonValue::Array>(&value)) {
+    for (const JsonValue& element : *array) items.push_back(read(element, inner));
     return Value(std::move(items));
   }
-  const auto* object = std::get_if<Json::Object>(&value);
+  const auto* object = std::get_if<JsonValue::Object>(&value);
   if (!object) return Value::none();
   std::map<std::string_view, std::size_t> places;
   for (const auto& [key, member] : *object) {
@@ -72,10 +72,10 @@ std::vector<TextRange> data_ranges(const jinja::Text& text) {
 
 }  // namespace
 
-ChatMessage::ChatMessage(std::string role, Json content, Json::Object more) {
+ChatMessage::ChatMessage(std::string role, JsonValue content, JsonValue::Object more) {
   more.emplace(more.begin(), "content", std::move(content));
   more.emplace(more.begin(), "role", std::move(role));
-  json_ = Json::object(std::move(more));
+  json_ = JsonValue::object(std::move(more));
 }
 
 struct ChatTemplate::State {
@@ -99,6 +99,20 @@ RenderedChat ChatTemplate::render(const std::vector<ChatMessage>& messages,
   jinja::Budget budget(options.max_steps, options.max_bytes);
   const jinja::Text text = jinja::evaluate(state_->root, read_variables(messages, options));
   return {std::string(text.view()), data_ranges(text)};
+}
+
+RenderedChat Tokenizer::apply_chat_template(const std::vector<ChatMessage>& messages,
+                                            const ChatTemplateOptions& options) const {
+  const bool has_tools = !std::holds_alternative<std::nullptr_t>(options.tools.value());
+  const auto source = chat_templates().find(
+      has_tools && chat_templates().contains("tool_use") ? "tool_use" : "default");
+  if (source == chat_templates().end()) {
+    fail(ErrorCode::InvalidArgument, "apply_chat_template",
+         "the tokenizer's files have no default chat template; give one to ChatTemplate");
+  }
+  ChatTemplateOptions all = options;
+  all.variables.insert(all.variables.begin(), special_tokens().begin(), special_tokens().end());
+  return ChatTemplate(source->second).render(messages, all);
 }
 
 }  // namespace plait::models

@@ -45,7 +45,7 @@ TEST(ChatTemplate, GoesBackwardsAndSplitsAsPythonDoes) {
 }
 
 TEST(ChatTemplate, ToJsonKeepsOrderAndEscapesNoMore) {
-  const Json value = Json::object({{"z", "é<"}, {"a", Json::array({1.0, nullptr})}});
+  const JsonValue value = JsonValue::object({{"z", "é<"}, {"a", JsonValue::array({1.0, nullptr})}});
   EXPECT_EQ(render("{{ x | tojson }} {{ x }}", {.variables = {{"x", value}}}),
             R"({"z": "é<", "a": [1.0, null]} {'z': 'é<', 'a': [1.0, None]})");
 }
@@ -72,7 +72,7 @@ TEST(ChatTemplate, DataIsKnownThroughEveryOperation) {
       {"{% macro f(x) %}({{ x[::-1] }}){% endmacro %}{{ f(m.content) }}", "(«\né>s< »)"},
       {"{{ tools }}{{ documents }}", "[{'«role»': '«t»'}]«d»"},
   };
-  const ChatTemplateOptions options = {.tools = Json::parse(R"([{"role": "t"}])"),
+  const ChatTemplateOptions options = {.tools = JsonValue::parse(R"([{"role": "t"}])"),
                                        .variables = {{"bos", "<s>"}, {"documents", "d"}}};
   for (const auto& [source, expected] : cases) {
     const ChatTemplate chat(std::string("{% set m = messages[0] %}") + source);
@@ -141,7 +141,8 @@ TEST(ChatTemplate, WorkAndSizesAreBounded) {
 TEST(ChatTemplate, ANamespaceMayHoldItselfAndWhatHasEnded) {
   const std::string start =
       "{% set n = namespace() %}{% set n.n = [n] %}{% for _ in 'a' %}{% set n.loop = loop %}"
-      "{% macro f() %}{{ n.loop.index }}{% endmacro %}{% set n.f = f %}{{ n.n[0].f() }}{% endfor %}";
+      "{% macro f() %}{{ n.loop.index }}{% endmacro %}{% set n.f = f %}{{ n.n[0].f() }}{% endfor "
+      "%}";
   EXPECT_EQ(render(start), "1");
   EXPECT_ERROR(Unsupported, "after the end of its block", render(start + "{{ n.f() }}"));
   EXPECT_ERROR(Unsupported, "after the end of its block", render(start + "{{ n.loop.index }}"));
@@ -151,22 +152,24 @@ TEST(ChatTemplate, ThreadsShareOne) {
   const ChatTemplate chat(iterated("''", "n.x + messages[0].content", 500) + "{{ n.x }}");
   std::vector<std::future<RenderedChat>> results;
   for (const char* text : {"0", "1", "2", "3"}) {
-    results.push_back(
-        std::async(std::launch::async, [&chat, text] { return chat.render({{"user", text}}); }));
+    results.push_back(std::async(std::launch::async, [&chat, text] {
+      return chat.render({{"user", text}});
+    }));
   }
   for (int i = 0; i < 4; ++i) EXPECT_EQ(results[i].get().text, repeated(std::to_string(i), 500));
 }
 
-TEST(Json, ParsesAsPythonDoes) {
-  const Json value = Json::parse(R"({"z": 1, "a": [-2, 1e2, true, null, "\u00e9"], "z": {}})");
+TEST(JsonValue, ParsesAsPythonDoes) {
+  const JsonValue value =
+      JsonValue::parse(R"({"z": 1, "a": [-2, 1e2, true, null, "\u00e9"], "z": {}})");
   EXPECT_EQ(render("{{ x }}", {.variables = {{"x", value}}}),
             "{'z': {}, 'a': [-2, 100.0, True, None, 'é']}");
-  EXPECT_ERROR(Parse, "at byte 4", Json::parse("[1,]"));
-  EXPECT_ERROR(OutOfRange, "does not fit", Json::parse("9223372036854775808"));
-  EXPECT_ERROR(OutOfRange, "does not fit", Json::parse("-99999999999999999999"));
+  EXPECT_ERROR(Parse, "at byte 4", JsonValue::parse("[1,]"));
+  EXPECT_ERROR(OutOfRange, "does not fit", JsonValue::parse("9223372036854775808"));
+  EXPECT_ERROR(OutOfRange, "does not fit", JsonValue::parse("-99999999999999999999"));
   const std::string deepest = repeated("[", 128) + "0" + repeated("]", 128);
-  EXPECT_EQ(render("{{ x }}", {.variables = {{"x", Json::parse(deepest)}}}), deepest);
-  EXPECT_ERROR(OutOfRange, "over 128 deep", Json::parse("[" + deepest + "]"));
+  EXPECT_EQ(render("{{ x }}", {.variables = {{"x", JsonValue::parse(deepest)}}}), deepest);
+  EXPECT_ERROR(OutOfRange, "over 128 deep", JsonValue::parse("[" + deepest + "]"));
 }
 
 }  // namespace

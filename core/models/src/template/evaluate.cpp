@@ -133,15 +133,28 @@ class Evaluator {
     }
     Arguments operands;
     for (const Node& child : children) {
-      if (child.form == Form::Keyword) {
-        operands.named.insert(operands.named.end(),
-                              {child.value, value_of(child.children[0], scope)});
+      if (child.form == Form::Keyword || child.form == Form::Spread) {
+        add_arguments(child, value_of(child.children[0], scope), operands);
       } else {
         operands.positional.push_back(value_of(child, scope));
       }
     }
     line_ = node.line;
     return apply(node, operands);
+  }
+
+  [[gnu::noinline]] static void add_arguments(const Node& node, const Value& value, Arguments& to) {
+    const auto add_named = [&](const Value& name, const Value& argument) {
+      const std::string_view text = name.text().view();
+      if (find_entry(to.named, name)) reject(quote(text), " is repeated");
+      to.named.insert(to.named.end(), {name, argument});
+    };
+    if (node.form == Form::Keyword) return add_named(node.value, value);
+    if (node.name == "*") {
+      for (Value& element : value.elements()) to.positional.push_back(std::move(element));
+    } else {
+      for (const Value& pair : pairs_of(value)) add_named(pair.items()[0], pair.items()[1]);
+    }
   }
 
   /// The other forms, on the values of their children.

@@ -237,11 +237,18 @@ class Parser {
 
   void arguments(Node& node) {
     if (!skip("(")) return;
+    int stage = 0;  // by position, then by name or from `*`, then from `**`
     sequence(")", [&] {
-      if (sees("* **")) unsupported("unpacking arguments with ", next().text);
-      const bool is_named = sees("=", 1) || node.children.back().form == Form::Keyword;
-      if (is_named && !sees("=", 1)) refuse("a named argument");
-      adopt(node, is_named ? keyword(node) : expression());
+      const int kind = sees("**") ? 2 : sees("*") || sees("=", 1);
+      if (kind < stage || stage == 2) refuse("the end of the arguments");
+      stage = kind;
+      if (sees("* **")) {
+        Node spread = make(Form::Spread, next().text);
+        adopt(spread, expression());
+        adopt(node, std::move(spread));
+      } else {
+        adopt(node, kind == 1 ? keyword(node) : expression());
+      }
     });
   }
 

@@ -147,7 +147,8 @@ Text join(const Values& values, const Text& separator) {
 
 Text to_json(const Value& value, Arguments& arguments) {
   Printer printer = {.is_json = true, .is_ascii = arguments.take_flag("ensure_ascii")};
-  if (const std::optional<Value> indent = arguments.take_unless_none("indent")) {
+  const std::optional<Value> indent = arguments.take_unless_none("indent");
+  if (indent && !value.is_text()) {
     printer.indent =
         (indent->is_text() ? *indent : calculate("*", Value::string(" "), *indent)).text();
     printer.comma = Text(",");

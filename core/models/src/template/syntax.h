@@ -22,6 +22,7 @@ enum class Form : std::uint8_t {
   Filter,       // subject, arguments
   Test,         // subject, arguments
   Keyword,      // value
+  Spread,       // what `*` or `**` unpacks
   Unary,        // operand
   Binary,       // left, right
   Comparison,   // the first operand, then a `Keyword` for each operator with the next one

@@ -1,6 +1,6 @@
 #include "template/value.h"
 
-#include <plait/models/json.h>
+#include <plait/models/json_value.h>
 
 #include <algorithm>
 #include <bit>
@@ -41,7 +41,7 @@ Value::Value(Function function, Kind kind, const Value* holds)
 /// Comparing, printing and freeing all recurse, and are safe because of this one check.
 void Value::hold(const Value& part) {
   depth_ = std::max(depth_, part.depth_ + 1);
-  if (depth_ > Json::kMaxDepth) refuse_depth(Json::kMaxDepth);
+  if (depth_ > JsonValue::kMaxDepth) refuse_depth(JsonValue::kMaxDepth);
 }
 
 Value Value::real(double number) { return {Kind::Float, std::bit_cast<std::int64_t>(number)}; }

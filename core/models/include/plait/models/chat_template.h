@@ -3,7 +3,7 @@
 // From a conversation to the text that a chat model was trained on, as transformers renders it.
 
 #include <plait/attributes.h>
-#include <plait/models/json.h>
+#include <plait/models/json_value.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -18,23 +18,23 @@ namespace plait::models {
 class PLAIT_API ChatMessage {
  public:
   /// `content` is text, a list of parts, or null. `more` has any other keys, such as `tool_calls`.
-  ChatMessage(std::string role, Json content, Json::Object more = {});
+  ChatMessage(std::string role, JsonValue content, JsonValue::Object more = {});
   /// A whole message, which the template gets as it is.
-  explicit ChatMessage(Json message) : json_(std::move(message)) {}
+  explicit ChatMessage(JsonValue message) : json_(std::move(message)) {}
 
-  const Json& json() const noexcept { return json_; }
+  const JsonValue& json() const noexcept { return json_; }
 
  private:
-  Json json_;
+  JsonValue json_;
 };
 
 struct ChatTemplateOptions {
   /// Ends the text with the start of the assistant's turn.
   bool add_generation_prompt = false;
   /// An array with a JSON schema for each tool, or null.
-  Json tools = {};
+  JsonValue tools = {};
   /// Whatever else the template reads: `bos_token`, `documents`, `enable_thinking`.
-  Json::Object variables = {};
+  JsonValue::Object variables = {};
   /// Bounds the time and the memory of a rendering. A step is an operation, an element of a list or
   /// 16 bytes of new text.
   std::int64_t max_steps = 20'000'000;

@@ -3,6 +3,7 @@
 // Between text and a model's token ids, as Hugging Face's `tokenizers` package does it.
 
 #include <plait/attributes.h>
+#include <plait/models/chat_template.h>
 
 #include <cstdint>
 #include <filesystem>
@@ -73,6 +74,11 @@ class PLAIT_API Tokenizer {
   std::optional<TokenId> special_token_id(const std::string& role) const;
   /// The source of each chat template, by name. A model's only one is named `default`.
   const std::map<std::string, std::string>& chat_templates() const;
+  /// Renders `tool_use` if there are tools and it exists, or else `default`, with the special
+  /// tokens as variables unless `options` has them. Encode the text without `add_special_tokens`.
+  /// Throws `ErrorCode::InvalidArgument` if there is no such template.
+  RenderedChat apply_chat_template(const std::vector<ChatMessage>& messages,
+                                   const ChatTemplateOptions& options = {}) const;
 
  private:
   friend class DecodeStream;

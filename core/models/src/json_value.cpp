@@ -1,5 +1,5 @@
 #include <plait/message.h>
-#include <plait/models/json.h>
+#include <plait/models/json_value.h>
 
 #include <nlohmann/json.hpp>
 
@@ -26,60 +26,61 @@ class Builder {
 
   bool start_object(std::size_t size) { return start_array(size); }
   bool start_array(std::size_t) {
-    if (open_.size() > Json::kMaxDepth) {
-      fail(ErrorCode::OutOfRange, "Json::parse", "values lie over ", Json::kMaxDepth, " deep");
+    if (open_.size() > JsonValue::kMaxDepth) {
+      fail(ErrorCode::OutOfRange, "JsonValue::parse", "values lie over ", JsonValue::kMaxDepth,
+           " deep");
     }
     open_.emplace_back();
     return true;
   }
-  bool end_array() { return add(Json::array(close())); }
+  bool end_array() { return add(JsonValue::array(close())); }
   bool end_object() {
-    Json::Array parts = close();
-    Json::Object members;
+    JsonValue::Array parts = close();
+    JsonValue::Object members;
     for (std::size_t i = 0; i < parts.size(); i += 2) {
       members.emplace_back(std::get<std::string>(parts[i].value()), std::move(parts[i + 1]));
     }
-    return add(Json::object(std::move(members)));
+    return add(JsonValue::object(std::move(members)));
   }
 
   bool parse_error(std::size_t at, const std::string& found, const std::exception&) {
-    fail(ErrorCode::Parse, "Json::parse", "not JSON at byte ", at, ", after ", quote(found));
+    fail(ErrorCode::Parse, "JsonValue::parse", "not JSON at byte ", at, ", after ", quote(found));
   }
 
-  Json::Array close() {
-    Json::Array parts = std::move(open_.back());
+  JsonValue::Array close() {
+    JsonValue::Array parts = std::move(open_.back());
     open_.pop_back();
     return parts;
   }
 
  private:
   [[noreturn]] static void refuse_integer(const std::string& text) {
-    fail(ErrorCode::OutOfRange, "Json::parse", quote(text), " does not fit an int64");
+    fail(ErrorCode::OutOfRange, "JsonValue::parse", quote(text), " does not fit an int64");
   }
 
-  bool add(Json value) {
+  bool add(JsonValue value) {
     open_.back().push_back(std::move(value));
     return true;
   }
 
-  std::vector<Json::Array> open_ = std::vector<Json::Array>(1);
+  std::vector<JsonValue::Array> open_ = std::vector<JsonValue::Array>(1);
 };
 
 }  // namespace
 
-Json Json::array(Array elements) {
-  Json json;
+JsonValue JsonValue::array(Array elements) {
+  JsonValue json;
   json.value_ = std::move(elements);
   return json;
 }
 
-Json Json::object(Object members) {
-  Json json;
+JsonValue JsonValue::object(Object members) {
+  JsonValue json;
   json.value_ = std::move(members);
   return json;
 }
 
-Json Json::parse(std::string_view text) {
+JsonValue JsonValue::parse(std::string_view text) {
   Builder builder;
   nlohmann::json::sax_parse(text, &builder);
   return std::move(builder.close().front());
