@@ -6,6 +6,9 @@
 #include <plait/models/json_value.h>
 #include <plait/models/tokenizer.h>
 
+#include "tests/core/io/scratch_files.h"
+#include "tests/core/models/tokenizer_files.h"
+
 namespace {
 
 using namespace plait::models;  // from outside the namespace, as users do
@@ -39,6 +42,20 @@ TEST(ChatTemplateApi, Render) {
                                        .max_bytes = 100};
   EXPECT_EQ(chat.render({{"user", "Hello"}, ChatMessage(call.json())}, options).text,
             "None [1] 2 True");
+}
+
+class TokenizerChatApi : public testing::Test, protected plait::test::ScratchFiles {};
+
+TEST_F(TokenizerChatApi, AChatHasOneBos) {
+  write("tokenizer.json", plait::test::tokenizer_files::byte_fallback());
+  write("tokenizer_config.json", R"({"bos_token": "<s>"})");
+  write("chat_template.jinja", "{{ bos_token }}{{ messages[0].content }}");
+  const Tokenizer tokenizer = Tokenizer::load(path(""));
+  const RenderedChat chat = tokenizer.apply_chat_template({{"user", "a"}});
+  EXPECT_EQ(tokenizer.encode(chat.text, {.add_special_tokens = false}), (std::vector{1, 5}));
+  EXPECT_EQ(
+      tokenizer.apply_chat_template({{"user", "a"}}, {.variables = {{"bos_token", "b"}}}).text,
+      "ba");
 }
 
 }  // namespace

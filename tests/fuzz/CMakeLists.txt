@@ -5,7 +5,7 @@ add_library(plait_fuzz_targets OBJECT dlpack.cpp gguf.cpp names.cpp npy.cpp safe
 target_include_directories(plait_fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(plait_fuzz_targets PUBLIC plait::plait PRIVATE nlohmann_json::nlohmann_json)
 if(PLAIT_BUILD_MODELS)
-  target_sources(plait_fuzz_targets PRIVATE tokenizer.cpp)
+  target_sources(plait_fuzz_targets PRIVATE chat_template.cpp tokenizer.cpp)
   target_link_libraries(plait_fuzz_targets PUBLIC plait::models)
   set_source_files_properties(libfuzzer.cpp replay_test.cpp PROPERTIES
     COMPILE_DEFINITIONS PLAIT_WITH_MODELS SKIP_PRECOMPILE_HEADERS ON)

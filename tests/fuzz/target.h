@@ -44,12 +44,12 @@ struct Target {
   std::vector<std::string> (*seeds)();
 };
 
-extern const Target kDlpack, kGguf, kNames, kNpy, kSafetensors, kTokenizer, kViews;
+extern const Target kChatTemplate, kDlpack, kGguf, kNames, kNpy, kSafetensors, kTokenizer, kViews;
 constexpr const Target* kTargets[] = {
 #ifdef PLAIT_WITH_MODELS
-    &kTokenizer,
+    &kChatTemplate, &kTokenizer,
 #endif
-    &kDlpack,    &kGguf, &kNames, &kNpy, &kSafetensors, &kViews};
+    &kDlpack,       &kGguf,      &kNames, &kNpy, &kSafetensors, &kViews};
 
 /// Throws `std::logic_error` unless the promise `holds`.
 void require(bool holds, const char* promise);

@@ -1,6 +1,7 @@
 """Chat templates against transformers: snippets, random expressions and real models' templates."""
 
 import ast
+import copy
 import json
 import random
 import subprocess
@@ -97,6 +98,7 @@ VARIABLES: dict[str, Any] = {
 
 def expected(source: str, messages: list[dict[str, Any]], **variables: Any) -> str | None:
     """None if transformers raises."""
+    variables = copy.deepcopy(variables)  # Jinja's `indent` appends to a list before it fails
     try:
         return str(render_jinja_template([messages], chat_template=source, **variables)[0][0])
     except Exception:
@@ -140,9 +142,10 @@ SNIPPETS = [
     # Methods and filters
     "{{ s.split() }}{{ s.split(None, 1) }}{{ s.rsplit(None, 2) }}{{ w.rsplit(',', maxsplit=1) }}",
     "{{ s.upper() }}{{ s.lower() }}{{ s[8:].title() }}{{ s | title }}{{ 'ǆİ' | capitalize }}",
-    "{{ s.find('Ο') }}{{ s.rfind('a', 0, -6) }}{{ s.count('') }}{{ w.startswith(('x', 'b'), 2) }}",
+    "{{ s.find('Δ') }}{{ s.rfind('a', 0, -6) }}{{ s.count('') }}{{ w.startswith(('x', 'b'), 2) }}",
     "{{ s.splitlines(true) }}{{ s | indent(2, true) }}{{ 'a\n\nb\n' | indent('>', blank=true) }}",
-    "{{ s.replace('', '-', 8) }}{{ s.strip(' \r\nSb') }}{{ w.removeprefix('a').removesuffix('c') }}",
+    "{{ s.replace('', '-', 8) }}{{ s.strip(' \r\nSb') }}",
+    "{{ w.removeprefix('a').removesuffix('c') }}",
     "{{ ds | sort(attribute='k') }}{{ ws | sort(true, true) }}{{ d | dictsort(reverse=true) }}",
     "{{ ds | map(attribute='v', default=9) | sum }}{{ ws | map('upper') | unique | join('-') }}",
     "{{ ds | selectattr('v') | list }}{{ xs | reject('>', 1) | list }}{{ ws | max }}{{ xs | min }}",
@@ -159,7 +162,8 @@ SNIPPETS = [
     "{% for x in xs %}{% if x == 1 %}{% continue %}{% elif x == 2 %}{% break %}{% endif %}{{ x }}"
     "{% endfor %}{% for x in xs %}{% break %}{% else %}else{% endfor %}",
     "{% set t = 0 %}{% for x in xs %}{% set t = t + x %}{{ t }}{% endfor %}{{ t }}{{ x }}",
-    "{% for x in xs %}{{ n }}{{ w }}{% endfor %}{% set n = 1 %}{% if f %}{% set w = 1 %}{% endif %}",
+    "{% for x in xs %}{{ n }}{{ w }}{% endfor %}{% set n = 1 %}"
+    "{% if f %}{% set w = 1 %}{% endif %}",
     "{% macro m(a, b=a ~ '!') %}{{ a }}{{ b }}{{ t }}{% endmacro %}{% set t = 1 %}{{ m(1) }}"
     "{{ m(b=2) }}{% for t in xs %}{{ m(t, u) | length }}{% endfor %}",
     "{% macro m(k) %}{{ k }}{{ m(k - 1) if k }}{% endmacro %}{{ m(40) }}",
@@ -204,79 +208,24 @@ def test_snippet(source: str) -> None:
 
 
 ATOMS = [*VARIABLES, "u", "none", "true", "0", "1", "2", "-1", "0.5", "''", "'a'", "','", "'k'"]
+OPERATORS = "+ - * / // % ~ == != < >= in and or"
+TESTS = "defined string iterable sequence mapping number odd"
+FILTERS = """abs capitalize default(@) default(@,true) dictsort e first float indent int items|list
+join(@) last length list lower map('string')|list map(attribute=@)|list max min reject('eq',@)|list
+replace(@,@) reverse|list safe select|list selectattr(@)|list sort string sum title tojson
+tojson(indent=@) trim trim(@) unique|list upper"""
+METHODS = """count(@) endswith(@) find(@,@) rfind(@) index(@) get(@) join(@) k split(@) rsplit(@,@)
+split(none,@) splitlines() startswith(@,@,@) lstrip(@) replace(@,@,@)"""
 FORMS = [
-    *(
-        f"(@ {op} @)"
-        for op in ["+", "-", "*", "/", "//", "%", "~", "==", "!=", "<", ">=", "in", "and", "or"]
-    ),
-    *(
-        f"(@ is {test})"
-        for test in ["defined", "string", "iterable", "sequence", "mapping", "number", "odd"]
-    ),
-    *(
-        f"(@ | {name})"
-        for name in [
-            "abs",
-            "capitalize",
-            "default(@)",
-            "default(@,true)",
-            "dictsort",
-            "e",
-            "first",
-            "float",
-            "indent",
-            "int",
-            "items|list",
-            "join(@)",
-            "last",
-            "length",
-            "list",
-            "lower",
-            "map('string')|list",
-            "map(attribute=@)|list",
-            "max",
-            "min",
-            "reject('eq',@)|list",
-            "replace(@,@)",
-            "reverse|list",
-            "safe",
-            "select|list",
-            "selectattr(@)|list",
-            "sort",
-            "string",
-            "sum",
-            "title",
-            "tojson",
-            "tojson(indent=@)",
-            "trim",
-            "trim(@)",
-            "unique|list",
-            "upper",
-        ]
-    ),
-    *(
-        f"{subject}.{method}"
-        for subject in ("(@)", "s", "w")
-        for method in [
-            "count(@)",
-            "endswith(@)",
-            "find(@,@)",
-            "rfind(@)",
-            "index(@)",
-            "get(@)",
-            "join(@)",
-            "k",
-            "split(@)",
-            "rsplit(@,@)",
-            "split(none,@)",
-            "splitlines()",
-            "startswith(@,@,@)",
-            "lstrip(@)",
-            "replace(@,@,@)",
-        ]
-    ),
-    *["(@)[@]", "(@)[@:@]", "(@)[::@]", "s[@:@:@]", "[@,@]", "(@,@)", "{@:@}", "(-@)", "(not(@))"],
+    *(f"(@ {name} @)" for name in OPERATORS.split()),
+    *(f"(@ is {name})" for name in TESTS.split()),
+    *(f"(@ | {name})" for name in FILTERS.split()),
+    *(f"{subject}.{name}" for subject in ("(@)", "s", "w") for name in METHODS.split()),
+    *["(@)[@]", "s[@:@:@]", "[@,@]", "(@,@)", "{@:@}", "(-@)", "(not(@))"],
     "(@ if @ else @)",
+    # With a variable in them, since Jinja forgives a bad slice of constants as it folds them.
+    "[@,u][0][@:@]",
+    "[@,u][0][::@]",
 ]
 
 

@@ -65,6 +65,7 @@ struct Printer {
     for (std::size_t at = 0, begin = 0; at < bytes.size(); begin = at) {
       const std::string escaped = escape(next_char(bytes, at), mark[0]);
       if (escaped.empty()) continue;
+      spend(1);
       out.append(text, std::exchange(done, at), begin);
       out.append(escaped, text.is_data(begin));
     }
@@ -148,16 +149,20 @@ Text join(const Values& values, const Text& separator) {
 Text to_json(const Value& value, Arguments& arguments) {
   Printer printer = {.is_json = true, .is_ascii = arguments.take_flag("ensure_ascii")};
   const std::optional<Value> indent = arguments.take_unless_none("indent");
+  const auto plain = [](const Value& part) {
+    if (part.is(Kind::Markup)) unsupported("a safe string as an argument of tojson");
+    return part.text();
+  };
   if (indent && !value.is_text()) {
     printer.indent =
-        (indent->is_text() ? *indent : calculate("*", Value::string(" "), *indent)).text();
+        plain(indent->is_text() ? *indent : calculate("*", Value::string(" "), *indent));
     printer.comma = Text(",");
   }
   if (const std::optional<Value> separators = arguments.take_unless_none("separators")) {
     const Values both = separators->elements();
     if (both.size() != 2) reject("tojson takes two separators");
-    printer.comma = both[0].text();
-    printer.colon = both[1].text();
+    printer.comma = plain(both[0]);
+    printer.colon = plain(both[1]);
   }
   printer.sorts_keys = arguments.take_flag("sort_keys");
   printer.write(value);

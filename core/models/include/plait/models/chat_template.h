@@ -37,7 +37,7 @@ struct ChatTemplateOptions {
   JsonValue::Object variables = {};
   /// Bounds the time and the memory of a rendering. A step is an operation, an element of a list or
   /// 16 bytes of new text.
-  std::int64_t max_steps = 20'000'000;
+  std::int64_t max_steps = 10'000'000;
   /// The size of the result, and of any text on the way to it.
   std::int64_t max_bytes = std::int64_t{32} << 20;
 };
