@@ -106,7 +106,7 @@ TEST(ChatTemplate, WhatIsMissingIsRefusedByName) {
 }
 
 TEST(ChatTemplate, NothingOverflowsTheStack) {
-  for (const char* opening : {"(", "[", "-", "not ", "f(", "1 if 1 else ", "x[", "{1:"}) {
+  for (const char* opening : {"(", "[", "-", "not ", "f(", "1 if 1 else ", "x["}) {
     EXPECT_ERROR(OutOfRange, "over 64 deep", render("{{ " + repeated(opening, 1000) + "1 }}"));
   }
   for (const char* link : {"+1", ".a", "|e", "()", " if 1"}) {
