@@ -11,7 +11,6 @@ namespace {
 
 using models::ChatTemplate;
 using models::JsonValue;
-using Dicts = nb::typed<nb::sequence, nb::typed<nb::dict, nb::str, nb::any>>;
 
 constexpr const char* kOperation = "chat template";
 
@@ -50,8 +49,8 @@ JsonValue read_json(nb::handle value, int depth = 0) {
 }
 
 template <class Source, auto kRender>
-std::string render(const Source& self, const Dicts& messages, bool add_generation_prompt,
-                   const std::optional<Dicts>& tools, const nb::kwargs& variables) {
+std::string render(const Source& self, const nb::sequence& messages, bool add_generation_prompt,
+                   const std::optional<nb::sequence>& tools, const nb::kwargs& variables) {
   std::vector<models::ChatMessage> list;
   for (const nb::handle message : messages) {
     if (!nb::isinstance<nb::dict>(message)) refuse_type("a dict as a message", message);
@@ -73,8 +72,13 @@ std::string render(const Source& self, const Dicts& messages, bool add_generatio
 
 template <auto kRender, class Source>
 void def_render(nb::class_<Source>& type, const char* name, const char* doc) {
+  // nanobind would give `variables` no type.
+  const std::string dicts = "collections.abc.Sequence[dict[str, typing.Any]]";
+  const std::string signature = join_text("def ", name, "(self, messages: ", dicts,
+                                          ", add_generation_prompt: bool = False, tools: ", dicts,
+                                          " | None = None, **variables: typing.Any) -> str");
   type.def(name, render<Source, kRender>, "messages"_a, "add_generation_prompt"_a = false,
-           "tools"_a = nb::none(), "variables"_a, doc);
+           "tools"_a = nb::none(), "variables"_a, nb::sig(signature.c_str()), doc);
 }
 
 }  // namespace
