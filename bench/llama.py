@@ -66,8 +66,8 @@ def compare_speed(options: argparse.Namespace, file: Path, threads: int) -> None
 
     rates: dict[str, list[list[float]]] = {name: [[], []] for name in ("prompt", "empty", "deep")}
     peaks: list[list[float]] = [[], []]
+    decoding = {}
     for flash in options.flash.split(","):
-        decoding = {}
         for repacks in options.repack.split(","):
             (prompt, empty), peak = theirs(flash, repacks, "-p", PROMPT, "-n", NEW_TOKENS)
             decoding[empty] = repacks
@@ -78,10 +78,10 @@ def compare_speed(options: argparse.Namespace, file: Path, threads: int) -> None
                 rates["prompt"][side].append(figures[0])
                 rates["empty"][side].append(figures[1])
                 peaks[side].append(figures[2])
-        if options.depth:
-            work = ["-p", 0, "-n", NEW_TOKENS, "-d", options.depth]
-            rates["deep"][1] += theirs(flash, decoding[max(decoding)], *work)[0]
-            rates["deep"][0].append(ours(options.depth, NEW_TOKENS)[0][0])
+    for flash in options.deep_flash.split(",") if options.depth else []:
+        work = ["-p", 0, "-n", NEW_TOKENS, "-d", options.depth]
+        rates["deep"][1] += theirs(flash, decoding[max(decoding)], *work)[0]
+        rates["deep"][0].append(ours(options.depth, NEW_TOKENS)[0][0])
     cells = [
         f"{max(a):.0f} / {max(b):.0f} = {max(a) / max(b):.2f}x" if a else ""
         for a, b in rates.values()
@@ -174,6 +174,7 @@ def main() -> None:
     )
     parser.add_argument("--depth", type=int, default=DEPTH, help="0 leaves the long context out")
     parser.add_argument("--flash", default="on,off", help="llama.cpp's settings to try")
+    parser.add_argument("--deep-flash", default="on,off", help="likewise, in the long context")
     parser.add_argument("--repack", default="0,1", help="likewise")
     parser.add_argument("--chunks", type=int, default=8, help="of the text, at most")
     commands = parser.add_subparsers(required=True)

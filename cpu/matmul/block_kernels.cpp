@@ -145,6 +145,9 @@ HWY_INLINE hn::Vec<I32s> add_pairs(Pairs v) {
 template <int kValues, bool kIsWide>
 class GroupDots {
  public:
+  // NOLINTNEXTLINE(modernize-use-equals-default): that one would lack the target's attributes
+  HWY_INLINE GroupDots() {}
+
   /// Takes codes `4 * word` on, from word 0 on.
   HWY_INLINE void take(int word, Words codes, Words inputs) {
     const Pairs pairs = multiply_pairs(codes, inputs);
@@ -266,10 +269,11 @@ HWY_INLINE void add_block(float* out, const std::byte* packed, std::int64_t lane
   Vector sums[] = {read(out + lane), read(out + lane + kLanes)};
   unrolled<kGroups>([&](auto g) PLAIT_INLINED {
     constexpr int kFirst = g * F::kGroup;
-#pragma GCC unroll 16
-    for (std::int64_t line = kLines * g / kGroups; line < kLines * (g + 1) / kGroups; ++line) {
+    constexpr int kFirstLine = kLines * g / kGroups;
+    unrolled<kLines*(g + 1) / kGroups - kFirstLine>([&](int i) PLAIT_INLINED {
+      const int line = kFirstLine + i;
       prefetch_for_reading(next, line % kWays<F> * band_bytes + line / kWays<F> * kCacheLine);
-    }
+    });
     const InputBlock& inputs = x[kFirst / kInputValues];
     GroupDots<F::kGroup, kIsWide<F>> dots[2];
     unrolled<F::kGroup / 2>([&](auto n) PLAIT_INLINED {

@@ -18,8 +18,9 @@ namespace {
 constexpr std::size_t kHugePage = 2 << 20;
 constexpr std::size_t kDefaultCacheLimit = 1 << 30;
 
-/// Maps one huge page too many and cuts off both ends, since `mmap` takes no alignment.
-void* map_huge(std::size_t bytes) {
+/// Maps one huge page too many and cuts off both ends, since `mmap` takes no alignment. Past the
+/// last huge page that `wanted` fills the pages stay small, so that what is unused is not resident.
+void* map_huge(std::size_t bytes, [[maybe_unused]] std::size_t wanted) {
   void* mapping =
       mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return nullptr;
@@ -28,7 +29,7 @@ void* map_huge(std::size_t bytes) {
   if (lead > 0) munmap(mapping, lead);
   munmap(block + bytes, kHugePage - lead);
 #ifdef MADV_HUGEPAGE
-  madvise(block, bytes, MADV_HUGEPAGE);
+  madvise(block, wanted / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
   return block;
 }
@@ -55,8 +56,9 @@ class CpuAllocator final : public detail::HostBlockCache {
   }
 
  private:
-  void* acquire(std::size_t bytes, std::size_t alignment) override {
-    void* block = bytes >= kHugePage ? map_huge(bytes) : std::aligned_alloc(alignment, bytes);
+  void* acquire(std::size_t bytes, std::size_t alignment, std::size_t wanted) override {
+    void* block =
+        bytes >= kHugePage ? map_huge(bytes, wanted) : std::aligned_alloc(alignment, bytes);
     if (block == nullptr && companion_ != nullptr) companion_->HostBlockCache::trim();
     return block;
   }

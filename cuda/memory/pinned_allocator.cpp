@@ -65,7 +65,7 @@ class PinnedAllocator final : public HostBlockCache {
   static void* origin_of(void* block) { return static_cast<std::byte*>(block) - sizeof(Origin); }
 
   // cudaHostAlloc documents no alignment, so each block is placed inside a slightly larger one.
-  void* acquire(std::size_t bytes, std::size_t alignment) override {
+  void* acquire(std::size_t bytes, std::size_t alignment, std::size_t /*wanted*/) override {
     const RelaxedCapture relaxed;
     Origin origin = {};
     check("allocate", cudaGetDevice(&origin.device));

@@ -4,7 +4,6 @@
 #include <plait/factories.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -16,6 +15,16 @@ namespace {
 
 // Some systems refuse a single read of 2 GiB.
 constexpr std::int64_t kMaxRead = 1 << 30;
+
+/// The deleter of a mapping, by which the views of one are known.
+struct Unmap {
+  std::byte* start;
+  std::int64_t size;
+
+  void operator()(const std::byte* /*data*/) const {
+    munmap(start, static_cast<std::size_t>(size));
+  }
+};
 
 std::int64_t modified_nanoseconds(const struct stat& status) {
   const auto seconds = static_cast<std::uint64_t>(status.st_mtim.tv_sec);
@@ -99,7 +108,7 @@ const InputFile::Mapping& InputFile::mapping() const {
            "cannot be mapped: ", system_message(errno), "; read() needs no mapping");
   }
   Mapping mapped(static_cast<const std::byte*>(start),
-                 [start, size](const std::byte*) { munmap(start, size); });
+                 Unmap{static_cast<std::byte*>(start), size_});
   auto made = std::make_unique<const Mapping>(std::move(mapped));
   return mapping_.compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
 }
@@ -113,21 +122,20 @@ Tensor InputFile::tensor(std::int64_t offset, const TensorSpec& spec) const {
   }
   check_unchanged();
   const Mapping& mapped = mapping();
-  Tensor view =
-      plait::from_blob(mapped.get() + offset, spec.sizes, {.dtype = spec.dtype, .owner = mapped});
-  TensorAccess::storage(view).is_mapped_file = true;
-  return view;
+  return plait::from_blob(mapped.get() + offset, spec.sizes,
+                          {.dtype = spec.dtype, .owner = mapped});
 }
 
 void release_file_pages(const Tensor& tensor) {
   const Storage& storage = TensorAccess::storage(tensor);
-  if (!storage.is_mapped_file) return;
-  // Reading a page maps its neighbours too, so those before the tensor go again.
-  std::byte* const end = tensor.is_contiguous() ? TensorAccess::data(tensor) + tensor.nbytes()
-                                                : storage.data + storage.nbytes;
-  std::byte* const first =
-      storage.data - reinterpret_cast<std::uintptr_t>(storage.data) % getpagesize();
-  madvise(first, static_cast<std::size_t>(end - first), MADV_DONTNEED);
+  const Unmap* const file = std::get_deleter<Unmap>(storage.owner);
+  if (file == nullptr) return;
+  // Reading a page maps its neighbours too, up to a huge page of them.
+  constexpr std::int64_t kNear = 2 << 20;
+  const std::int64_t at = storage.data - file->start;
+  const std::int64_t first = std::max<std::int64_t>(at / kNear - 1, 0) * kNear;
+  const std::int64_t last = std::min(at + storage.nbytes + kNear, file->size);
+  madvise(file->start + first, static_cast<std::size_t>(last - first), MADV_DONTNEED);
 }
 
 void* check_part(const TensorSpec& whole, std::int64_t first, const Tensor& part) {

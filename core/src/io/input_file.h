@@ -66,7 +66,8 @@ class InputFile {
   mutable std::atomic<const Mapping*> mapping_ = nullptr;
 };
 
-/// If `tensor` is a view of a mapped file, its pages stop being resident until they are read again.
+/// If `tensor` is a view of a mapped file, the pages of what it views stop being resident until
+/// they are read again.
 void release_file_pages(const Tensor& tensor);
 
 /// Throws unless `part` can receive elements of `whole` from `first` on; returns its memory.

@@ -82,10 +82,10 @@ void* HostBlockCache::reserve(std::size_t size, std::size_t requested) {
   const std::size_t alignment = std::min(size & (0 - size), kMaxAlignment);
   evict_while([&] { return !ledger_.may_reserve(size); });
   if (!ledger_.may_reserve(size)) ledger_.throw_out_of_memory(memory_, requested);
-  void* block = acquire(size, alignment);
+  void* block = acquire(size, alignment, requested);
   if (block == nullptr) {
     evict_while([] { return true; });
-    block = acquire(size, alignment);
+    block = acquire(size, alignment, requested);
   }
   if (block == nullptr) ledger_.throw_out_of_memory(memory_, requested);
   ledger_.reserved(size);

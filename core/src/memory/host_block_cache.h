@@ -35,8 +35,9 @@ class HostBlockCache : public LedgerAllocator {
   HostBlockCache(const char* memory, std::size_t cache_limit)
       : LedgerAllocator(cache_limit), memory_(memory) {}
 
-  /// Returns null when the system has none. Both are called with the lock held.
-  virtual void* acquire(std::size_t bytes, std::size_t alignment) = 0;
+  /// Returns null when the system has none. Its first user has `wanted` of the bytes. Both are
+  /// called with the lock held.
+  virtual void* acquire(std::size_t bytes, std::size_t alignment, std::size_t wanted) = 0;
   virtual void release(void* block, std::size_t bytes) noexcept = 0;
 
  private:

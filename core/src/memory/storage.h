@@ -23,7 +23,6 @@ struct Storage : StorageHeader {
   Stream stream = {};  // the one that the block was allocated for
   std::shared_ptr<const void> owner = {};
   std::vector<Stream> other_streams = {};  // on which it has been used; the CUDA backend adds them
-  bool is_mapped_file = false;             // read-only, so that its pages can always be read again
 };
 
 /// `device` is resolved. A null `allocator` means the device's default.
