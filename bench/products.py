@@ -9,6 +9,7 @@ import argparse
 import functools
 import itertools
 import statistics
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -29,7 +30,10 @@ BATCHES: list[Shape] = [(4096, 8, 8, 8), (512, 32, 32, 32), (96, 128, 64, 128), 
 
 
 def best_times(calls: list[Callable[[], object]], rounds: int) -> list[float]:
-    turns = [[seconds_per_call(call) for call in calls] for _ in range(rounds)]
+    turns = []
+    for _ in range(rounds):
+        time.sleep(0.15)  # OpenBLAS, which goes last, spins for a tenth of a second
+        turns.append([seconds_per_call(call) for call in calls])
     return [min(each) for each in zip(*turns, strict=True)]
 
 

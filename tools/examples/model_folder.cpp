@@ -155,7 +155,8 @@ plait::Tensor ModelFolder::weight(const std::string& name, const plait::Dims& si
     throw std::runtime_error("the weight " + name + " is " + shown(entry.type) +
                              ", but must be F32, F16 or BF16; see `plait convert`");
   }
-  return (gguf_ ? gguf_->tensor(entry.name) : safetensors_->tensor(entry.name)).to(device_);
+  // A view among packed weights would keep up to a huge page of the file resident.
+  return (gguf_ ? gguf_->tensor(entry.name).clone() : safetensors_->tensor(entry.name)).to(device_);
 }
 
 plait::nn::Weight ModelFolder::matrix(const std::string& name, const plait::Dims& sizes) const {

@@ -32,7 +32,8 @@ class ModelFolder {
   /// Refuses a setting that is present and is not the JSON text `implemented`.
   void require(const std::string& key, const std::string& implemented) const;
 
-  /// On the CPU, a view of the mapped file. The name may have the prefix of a model with a head.
+  /// On the CPU, a view of a mapped safetensors file. The name may have the prefix of a model with
+  /// a head.
   plait::Tensor weight(const std::string& name, const plait::Dims& sizes) const;
   /// The same for one that may be quantized.
   plait::nn::Weight matrix(const std::string& name, const plait::Dims& sizes) const;
