@@ -33,7 +33,9 @@ def trained(model, normalizer=None, splitter=None, post=None, decoder=None, **op
     tokenizer.decoder = decoder
     trainer = getattr(trainers, type(model).__name__.replace("BPE", "Bpe") + "Trainer")
     options = {"vocab_size": 1200, "special_tokens": SPECIAL, "show_progress": False} | options
-    tokenizer.train_from_iterator(CORPUS, trainer(**options))
+    # GGUF spells the WordPiece tokens "##▁x" and "x" alike.
+    unwanted = "▁" if isinstance(model, models.WordPiece) else ""
+    tokenizer.train_from_iterator([x.replace(unwanted, "") for x in CORPUS], trainer(**options))
     return tokenizer
 
 
@@ -144,7 +146,7 @@ def assert_spelled_alike(folder, texts, normalizer=None, splitter=None):
 
 PATTERNS = [
     *[r"\s+", r"\S\s", r"\w+|[^\w\s]+", r"\W", r"x*", r"^.|.$", r"\p{Han}+", r"\h{,2}\u00e9?"],
-    *[r" ?[^(\s|[.,!?…。])]+", r"(?m:a.b)", r"\d{2}", r"(?<=e)\b"],
+    *[r" ?[^(\s|[.,!?…。])]+", r"(?m:a.b)", r"\d{2}", r"(?<=e)\b", r".\b.", r"\B.\B"],
 ]
 SPLITTERS = [
     *[pre.Split(Regex(pattern), "isolated") for pattern in PATTERNS],
@@ -253,7 +255,7 @@ def test_a_gguf_of_a_sentencepiece_model_gives_its_ids(kind, tmp_path):
         sentence_iterator=iter(LINES),
         model_writer=proto,
         model_type=kind,
-        vocab_size=800,
+        vocab_size=600,
         byte_fallback=kind == "bpe",
         normalization_rule_name="identity",
         remove_extra_whitespaces=False,
@@ -261,12 +263,12 @@ def test_a_gguf_of_a_sentencepiece_model_gives_its_ids(kind, tmp_path):
         minloglevel=2,
     )
     theirs = sentencepiece.SentencePieceProcessor(model_proto=proto.getvalue())
-    ids = list(range(800))
+    ids = list(range(600))
     ours = write_gguf(
         tmp_path / "m.gguf",
         "llama" if kind == "bpe" else "t5",
         theirs.id_to_piece(ids),
-        [2, 3, 3] + [1] * 797,
+        [2, 3, 3] + [1] * 597,
         token_scores=theirs.get_score(ids),
         unk_token_id=0,
         bos_token_id=1,

@@ -7,9 +7,19 @@ from pathlib import Path
 
 import plait
 
-ROOT = Path(__file__).parents[2]
-SOURCES = ["README.md", "docs/tensors.md", "core/include/plait/tensor.h", "bench/compare.py"]
-LINES = [line for name in SOURCES for line in (ROOT / name).read_text("utf-8").splitlines(True)]
+PROSE = """\
+The ferry left at 6:40, as it had every morning since 1987, and nobody on the quay looked up.
+"You'll miss it," said Zoë. "I won't," he answered; but he'd already put down his coffee.
+Across the water (about 3.5 km) the town's roofs were turning from grey to red, one by one.
+Tickets cost €12.50, or £11 if you DON'T mind the rate: see www.example.org/fares?day=mon.
+Wer zu spät kommt, muss über die Brücke gehen. C'était déjà l'été, à peu près.
+
+  1. Check the timetable -- twice.
+  2. Bring a well-worn coat… it is colder than you think!
+"""
+# Of a file that only grows, so that a seed always gives the same texts.
+CODE = (Path(__file__).parents[1] / "api" / "tensor_api_test.cpp").read_text("utf-8")
+LINES = 20 * PROSE.splitlines(True) + CODE.splitlines(True)[:300]
 
 # The much-used parts of Unicode.
 BLOCKS = [

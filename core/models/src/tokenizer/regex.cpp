@@ -79,9 +79,16 @@ class Translator {
     const std::string written = join_text("\\", take(1));
     const char letter = written.back();
     if (letter == 's' || letter == 'S') return add_class(kSpaces, letter == 'S', written);
-    if (letter == 'w' || letter == 'W') {
-      const auto* numbers = depth_ == 0 ? "²³¹¼½¾" : "";  // which Oniguruma takes only there
-      return add_class(join_text(kWordCharacters, numbers), letter == 'W', written);
+    // Oniguruma takes these numbers only outside brackets.
+    const std::string word = join_text(kWordCharacters, depth_ == 0 ? "²³¹¼½¾" : "");
+    if (letter == 'W' && depth_ > 0) refuse(written);
+    if (letter == 'w' || letter == 'W') return add_class(word, letter == 'W', written);
+    if ((letter == 'b' || letter == 'B') && depth_ == 0) {
+      const auto ahead = [&](bool is_word) {
+        return join_text(is_word ? "(?=[" : "(?![", word, "])");
+      };
+      return add(
+          join_text("(?(?<=[", word, "])", ahead(letter == 'B'), "|", ahead(letter == 'b'), ")"));
     }
     if (letter == 'h') return add_class(kHexDigits, false, written);
     if (letter == 'u') return add(join_text("\\x{", take(4), "}"));
