@@ -50,7 +50,8 @@ def random_character(rng, anywhere):
     while True:
         first, last = (0, 0x2FFFF) if anywhere else rng.choice(BLOCKS)
         character = chr(rng.randint(first, last))
-        if unicodedata.category(character) != "Cs":
+        # What is unassigned here may be a letter to the package, and not yet to PCRE2.
+        if unicodedata.category(character) not in ("Cs", "Cn"):
             return character
 
 
