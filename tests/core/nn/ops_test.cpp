@@ -8,6 +8,7 @@
 #include "tests/support/device_test.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/nn_reference.h"
+#include "tests/support/pretend_threads.h"
 
 namespace plait::test {
 namespace {
@@ -265,22 +266,6 @@ TEST(NnOnHost, RopeTurnsEachPairOfALongRow) {
         out, reference::rope(Array::of(x), Array::of(positions), {.interleaved = interleaved})));
   }
 }
-
-/// Claims any number of threads, and runs their tasks backwards.
-class PretendThreads final : public Executor {
- public:
-  explicit PretendThreads(int count) : count_(count) {}
-  int concurrency() const override { return count_; }
-  void run(int count, Task task) override {
-    ++jobs;
-    while (count-- > 0) task(count);
-  }
-
-  int jobs = 0;
-
- private:
-  int count_;
-};
 
 TEST(NnOnHost, ResultsDependOnNeitherTheThreadsNorTheRoundingMode) {
   const Tensor weight = Array::random({515, 515}, 1, 0.1).tensor().to(kFloat32);

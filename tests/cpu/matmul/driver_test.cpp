@@ -7,23 +7,10 @@
 
 #include "tests/support/device_test.h"
 #include "tests/support/nn_reference.h"
+#include "tests/support/pretend_threads.h"
 
 namespace plait::test {
 namespace {
-
-/// As if it had that many threads.
-class InTurns : public Executor {
- public:
-  explicit InTurns(int threads) : threads_(threads) {}
-
-  int concurrency() const override { return threads_; }
-  void run(int count, Task task) override {
-    for (int i = count; i-- > 0;) task(i);
-  }
-
- private:
-  int threads_;
-};
 
 /// Checks that `compute(out, context)` is close to `expected` on every instruction set, and that
 /// its bits do not depend on the threads.
@@ -32,7 +19,7 @@ void check(const Array& expected, double tolerance, const Compute& compute) {
   on_every_simd_target([&] {
     Tensor first;
     for (const int threads : {1, 7}) {
-      InTurns executor(threads);
+      PretendThreads executor(threads);
       const Tensor out = full(expected.sizes, NAN);
       compute(out, Context{.executor = &executor});
       if (!first.defined()) first = out;
