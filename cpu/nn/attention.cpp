@@ -101,6 +101,7 @@ class QueryPanels {
               const Matrix& values) {
     products_.multiply_tiles(panel_sums(scores_, count, plan_.key_size, false), keys,
                              dense_panels(queries_ + lane * plan_.key_size, kFloat32, 0));
+    cap_scores(plan_, scores_, count * kPanelRows);
     if (plan_.bias.first.first.data != nullptr) {
       pack(bias_, plan_.bias, lane, first, count);
       combine_floats(detail::ElementwiseOp::Add, scores_, bias_, count * kPanelRows);

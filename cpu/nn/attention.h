@@ -9,7 +9,9 @@
 #include <limits>
 
 #include "core/src/nn/plan.h"
+#include "cpu/nn/kernels.h"
 #include "cpu/ops/floats.h"
+#include "cpu/ops/kernels.h"
 #include "cpu/ops/regions.h"
 
 namespace plait::cpu {
@@ -59,6 +61,13 @@ class HeadGroup {
 
 inline Matrix float_matrix(float* data, std::int64_t pitch) {
   return {float_row(data), pitch * std::int64_t{sizeof(float)}};
+}
+
+inline void cap_scores(const AttentionPlan& plan, float* scores, std::int64_t count) {
+  if (plan.softcap == 0) return;
+  std::byte* const operands[] = {float_row(scores).data, float_row(scores).data};
+  elementwise_kernel(detail::ElementwiseOp::Tanh, kFloat32)(operands, count);
+  row_kernels().scale(scores, scores, count, plan.softcap);
 }
 
 /// In multiply-adds. Counting a short cache as a longer one keeps the number of threads, and so the

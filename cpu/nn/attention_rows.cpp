@@ -59,6 +59,7 @@ class QueryRows {
           distance(keys, group.values().from(first, 0)));
       for (std::int64_t head = 0; head < heads_; ++head) {
         float* const row = scores + head * kBlockKeys;
+        cap_scores(plan_, row, count);
         if (const Row bias = group.row(plan_.bias, position * heads_ + head);
             bias.data != nullptr) {
           combine_floats(detail::ElementwiseOp::Add, row,

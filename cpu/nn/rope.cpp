@@ -21,8 +21,9 @@ void find_angles(const RopePlan& plan, std::int64_t position, std::int64_t first
   const double ratio = std::pow(plan.theta, -1 / static_cast<double>(plan.pairs));
   double angle = static_cast<double>(position) * std::pow(ratio, static_cast<double>(first));
   for (std::int64_t i = 0; i < count; ++i, angle *= ratio) {
-    cosines[i] = static_cast<float>(std::cos(angle));
-    sines[i] = static_cast<float>(std::sin(angle));
+    const double turn = plan.divided(angle, first + i);
+    cosines[i] = static_cast<float>(plan.magnitude * std::cos(turn));
+    sines[i] = static_cast<float>(plan.magnitude * std::sin(turn));
   }
 }
 

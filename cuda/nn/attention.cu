@@ -44,6 +44,7 @@ __global__ void __launch_bounds__(kThreads)
       const bool shown =
           key < seen && (mask.data == nullptr || *mask.from(key).data != std::byte{0});
       float score = shown ? plan.scale * dot(query, keys.row(key), plan.key_size, 0, 1) : -INFINITY;
+      if (shown && plan.softcap != 0) score = plan.softcap * tanhf(score);
       if (shown && bias.data != nullptr) score += read(bias, key);
       const float new_peak = Larger()(peak, across_block(score, Larger(), shared));
       const float shrink = expf(peak - new_peak);

@@ -31,14 +31,14 @@ __global__ void __launch_bounds__(kMostRowThreads)
       // positions.
       const double frequency =
           exp2(-log2(plan.theta) * static_cast<double>(pair) / static_cast<double>(plan.pairs));
-      const double cycles = position * frequency * 0.15915494309189535;
+      const double cycles = plan.divided(position * frequency, pair) * 0.15915494309189535;
       float sine = 0;
       float cosine = 0;
       sincospif(static_cast<float>(2 * (cycles - rint(cycles))), &sine, &cosine);
       const std::int64_t first = plan.interleaved ? 2 * pair : pair;
       const std::int64_t second = first + (plan.interleaved ? 1 : plan.pairs);
-      const float a = read(x, first);
-      const float b = read(x, second);
+      const float a = read(x, first) * static_cast<float>(plan.magnitude);
+      const float b = read(x, second) * static_cast<float>(plan.magnitude);
       write(out, first, a * cosine - b * sine);
       write(out, second, b * cosine + a * sine);
     }

@@ -137,16 +137,19 @@ Array softmax(Array x) {
 
 Array rope(const Array& x, const Array& positions, const nn::RopeOptions& options) {
   Array out = x;
+  const Array divisors = Array::of(options.divisors);
   for (std::int64_t row = 0; row < x.rows(); ++row) {
     for (std::int64_t pair = 0; pair < x.length() / 2; ++pair) {
-      const double angle =
-          positions.values[row] * std::pow(options.theta, -2.0 * pair / x.length());
+      const double angle = positions.values[row] *
+                           std::pow(options.theta, -2.0 * pair / x.length()) /
+                           (divisors.values.empty() ? 1 : divisors.values[pair]);
       const std::int64_t i = options.interleaved ? 2 * pair : pair;
       const std::int64_t j = options.interleaved ? i + 1 : i + x.length() / 2;
       out.at(row, i) = x.at(row, i) * std::cos(angle) - x.at(row, j) * std::sin(angle);
       out.at(row, j) = x.at(row, i) * std::sin(angle) + x.at(row, j) * std::cos(angle);
     }
   }
+  for (double& value : out.values) value *= options.magnitude;
   return out;
 }
 
@@ -167,9 +170,13 @@ Array attention(const Array& query, const Array& key, const Array& value,
     std::vector<double> scores;
     for (std::int64_t s = 0; s < keys; ++s) {
       if (options.causal && s > keys - queries + row % queries) continue;
+      if (s <= keys - queries + row % queries - options.sliding_window.value_or(keys + queries))
+        continue;
       if (!mask.values.empty() && mask.at(entry % mask.rows(), s) == 0) continue;
       seen.push_back(first_key + s);
-      scores.push_back(scale * dot(query, row, key, first_key + s));
+      const double score = scale * dot(query, row, key, first_key + s);
+      const double cap = options.softcap.value_or(0);
+      scores.push_back(options.softcap ? cap * std::tanh(score / cap) : score);
     }
     if (seen.empty()) continue;
     const Array weights = softmax({{seen.size()}, scores});

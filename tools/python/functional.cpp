@@ -137,18 +137,22 @@ void bind_layers(nb::module_& layers) {
   def_layer(layers, "embedding", &embedding<nn::Weight>, input, "weight"_a);
   def_layer(
       layers, "rope",
-      +[](In x, In positions, double theta, bool interleaved, Last context) {
-        return F::rope(x, positions, {theta, interleaved}, context);
+      +[](In x, In positions, double theta, bool interleaved, Maybe divisors, double magnitude,
+          Last context) {
+        return F::rope(x, positions, {theta, interleaved, divisors, magnitude}, context);
       },
-      input, "positions"_a, "theta"_a = nn::RopeOptions().theta, "interleaved"_a = false);
+      input, "positions"_a, "theta"_a = nn::RopeOptions().theta, "interleaved"_a = false,
+      "divisors"_a = nb::none(), "magnitude"_a = 1.0);
   def_layer(
       layers, "attention",
       +[](In query, In key, In value, bool causal, Maybe key_mask, std::optional<double> scale,
-          Maybe added, std::optional<std::int64_t> window, Last context) {
-        return F::attention(query, key, value, {causal, key_mask, scale, added, window}, context);
+          Maybe added, std::optional<std::int64_t> window, std::optional<double> softcap,
+          Last context) {
+        return F::attention(query, key, value, {causal, key_mask, scale, added, window, softcap},
+                            context);
       },
       "query"_a, "key"_a, "value"_a, "causal"_a = false, "key_mask"_a = nb::none(),
-      "scale"_a = nb::none(), bias, "sliding_window"_a = nb::none(),
+      "scale"_a = nb::none(), bias, "sliding_window"_a = nb::none(), "softcap"_a = nb::none(),
       "As plait.nn.attention. The causal mask aligns to the last key.");
   def_layer(
       layers, "layer_norm",

@@ -63,16 +63,18 @@ void rms_norm(const Context& context, In out, In x, Maybe weight, double eps) {
   nn::rms_norm(out, x, or_undefined(weight), eps, context);
 }
 
-void rope(const Context& context, In out, In x, In positions, double theta, bool interleaved) {
-  nn::rope(out, x, positions, {theta, interleaved}, context);
+void rope(const Context& context, In out, In x, In positions, double theta, bool interleaved,
+          Maybe divisors, double magnitude) {
+  nn::rope(out, x, positions, {theta, interleaved, or_undefined(divisors), magnitude}, context);
 }
 
 void attention(const Context& context, In out, In query, In key, In value, bool causal,
                Maybe key_mask, std::optional<double> scale, Maybe bias,
-               std::optional<std::int64_t> sliding_window) {
-  nn::attention(out, query, key, value,
-                {causal, or_undefined(key_mask), scale, or_undefined(bias), sliding_window},
-                context);
+               std::optional<std::int64_t> sliding_window, std::optional<double> softcap) {
+  nn::attention(
+      out, query, key, value,
+      {causal, or_undefined(key_mask), scale, or_undefined(bias), sliding_window, softcap},
+      context);
 }
 
 void gelu(const Context& context, In out, In x, bool approximate) {
@@ -97,11 +99,11 @@ void bind_nn(nb::module_& module) {
   def_op(ops, "rms_norm", rms_norm, "x"_a, "weight"_a = nb::none(), "eps"_a = 1e-6,
          "x / sqrt(mean(x * x) + eps) * weight, along the last axis.");
   def_op(ops, "rope", rope, "x"_a, "positions"_a, "theta"_a = nn::RopeOptions().theta,
-         "interleaved"_a = false,
+         "interleaved"_a = false, "divisors"_a = nb::none(), "magnitude"_a = 1.0,
          "Rotary position embedding along the last axis; `positions` broadcasts to the others.");
   def_op(ops, "attention", attention, "query"_a, "key"_a, "value"_a, "causal"_a = false,
          "key_mask"_a = nb::none(), "scale"_a = nb::none(), "bias"_a = nb::none(),
-         "sliding_window"_a = nb::none(),
+         "sliding_window"_a = nb::none(), "softcap"_a = nb::none(),
          "For [batch,] heads, positions, size. The causal mask aligns to the last key.");
   def_op(ops, "softmax", plain<nn::softmax, In>, "x"_a, "Along the last axis.");
   def_op(ops, "gelu", gelu, "x"_a, "approximate"_a = false,

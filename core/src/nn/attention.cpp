@@ -73,6 +73,10 @@ void attention(const Tensor& out, const Tensor& query, const Tensor& key, const 
   const auto depth = static_cast<double>(std::max<std::int64_t>(key.size(-1), 1));
   const double scale = options.scale.value_or(1 / std::sqrt(depth));
   if (!(std::abs(scale) <= FLT_MAX)) call.refuse("scale must be finite, but is ", scale);
+  const double softcap = options.softcap.value_or(1);
+  if (!(softcap > 0 && softcap <= FLT_MAX && std::abs(scale) / softcap <= FLT_MAX)) {
+    call.refuse("softcap must be finite and positive, but is ", softcap);
+  }
   if (out.numel() == 0) return;
   const Tensor bias =
       options.bias.defined() ? options.bias.expand(with_size(query.sizes(), -1, keys)) : Tensor();
@@ -90,7 +94,8 @@ void attention(const Tensor& out, const Tensor& query, const Tensor& key, const 
       .keys = keys,
       .key_size = key.size(-1),
       .value_size = value.size(-1),
-      .scale = convert<float>(scale),
+      .scale = convert<float>(scale / softcap),
+      .softcap = convert<float>(options.softcap.value_or(0)),
       .causal = options.causal,
       .window = std::min(options.sliding_window.value_or(keys), keys)};
   execute(plan, {"attention", {&out, &query, &key, &value, &bias, &mask}, context});

@@ -44,6 +44,14 @@ struct RopePlan {
   std::int64_t pairs;
   double theta;
   bool interleaved;
+  /// float32; its data may be null.
+  Row divisors;
+  double magnitude;
+
+  PLAIT_HOST_DEVICE double divided(double angle, std::int64_t pair) const {
+    if (divisors.data == nullptr) return angle;
+    return angle / static_cast<double>(*reinterpret_cast<const float*>(divisors.from(pair).data));
+  }
 };
 
 struct EmbeddingPlan {
@@ -77,7 +85,8 @@ struct AttentionPlan {
   /// T and S. There may be no keys.
   std::int64_t queries, keys;
   std::int64_t key_size, value_size;
-  float scale;
+  /// If `softcap` is not 0, a score is `softcap * tanh(scale * product)`.
+  float scale, softcap;
   bool causal;
   /// How many keys a query sees at most.
   std::int64_t window;

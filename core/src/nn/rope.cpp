@@ -20,11 +20,19 @@ void rope(const Tensor& out, const Tensor& x, const Tensor& positions, const Rop
   if (!(options.theta > 0 && std::isfinite(options.theta))) {
     call.refuse("theta must be finite and positive, but is ", options.theta);
   }
+  const Tensor& divisors = options.divisors;
+  if (divisors.defined()) {
+    call.input("divisors", divisors);
+    if (divisors.dtype() != kFloat32 || divisors.sizes() != Dims{x.size(-1) / 2}) {
+      call.refuse("divisors is ", divisors, " but must be float32, with one for each pair of ", x);
+    }
+  }
   if (out.numel() == 0) return;
   const Tensor column = positions.unsqueeze(-1);
   execute(detail::RopePlan{detail::RowLoop<3>({&out, &x, &column}, 2), x.size(-1) / 2,
-                           options.theta, options.interleaved},
-          {"rope", {&out, &x, &positions}, context});
+                           options.theta, options.interleaved, detail::first_matrix(divisors).first,
+                           options.magnitude},
+          {"rope", {&out, &x, &positions, &divisors}, context});
 }
 
 }  // namespace plait::nn

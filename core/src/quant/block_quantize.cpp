@@ -1,5 +1,6 @@
 #include "core/src/quant/block_quantize.h"
 
+#include "core/src/io/input_file.h"
 #include "core/src/ops/operation.h"
 #include "core/src/tensor/make_tensor.h"
 
@@ -37,6 +38,7 @@ Weight Weight::quantize(const Tensor& values, WeightFormat format, const Context
                   " holds NaN, infinity, or a value too large for the float16 scales of ", format);
     }
   }
+  detail::release_file_pages(values);
   return weight.to(values.device(), detail::blocking(context));
 }
 

@@ -224,7 +224,11 @@ void check_rope(Device device, const Context& context) {
       // One goes with [heads, T, D], the other with [T, heads, D].
       const Tensor positions = interleaved ? test.place({{3}, {0, 7, 100000}}, kInt32)
                                            : test.place({{3, 1}, {-2, 1, 131071}}, kInt64);
-      const nn::RopeOptions options = {500000, interleaved};
+      nn::RopeOptions options = {500000, interleaved};
+      if (sizes.size() == 4) {
+        const Array divisors = reference::add(Array::random({sizes.back() / 2}, 1), {{}, {9}});
+        options = {500000, interleaved, test.place(divisors, kFloat32), 1.25};
+      }
       test.check(
           "rope", reference::rope(of(x), of(positions.expand(x.select(-1, 0).sizes())), options),
           [&](const Tensor& out) { nn::rope(out, x, positions, options, context); }, x);
@@ -265,6 +269,7 @@ void check_attention(Device device, const Context& context) {
     check("no mask", query.select(0, 1), key.select(0, 1), value.select(0, 1), {.scale = 0.2});
     if (keys == 0) return;
     check("causal", query.select(0, 0), key.select(0, 0), value.select(0, 0), {.causal = true});
+    check("capped", query, key, value, {.causal = true, .sliding_window = 70, .softcap = 1.5});
 
     // Padding in front of one entry and holes in the other, with NaN under both.
     Array shown = Array::random({2, keys}, 1);

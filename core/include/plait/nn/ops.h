@@ -48,6 +48,11 @@ struct RopeOptions {
   double theta = 10000;
   /// Pairs neighbours, as GPT-J does. Otherwise i goes with i + D / 2, as in transformers' Llama.
   bool interleaved = false;
+  /// float32 [D / 2], or undefined. Each pair's angle is divided by its own, which is how every
+  /// scaling for a longer context works.
+  Tensor divisors = {};
+  /// Multiplies the result, as YaRN's attention factor does.
+  double magnitude = 1;
 };
 
 /// Rotary position embedding along the last axis, whose size is even. `positions` is int32 or
@@ -67,6 +72,8 @@ struct AttentionOptions {
   Tensor bias = {};
   /// With `causal`, a query sees only this many keys, its own included.
   std::optional<std::int64_t> sliding_window = {};
+  /// A scaled score s becomes `softcap * tanh(s / softcap)`, before the bias is added.
+  std::optional<double> softcap = {};
 };
 
 /// `softmax(query keyᵀ * scale) value`, without ever holding all the scores. `query` is [H, T, D],

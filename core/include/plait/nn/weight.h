@@ -90,7 +90,7 @@ class PLAIT_API Weight {
 
   /// To Q8_0, Q4_0, Q4_K or Q6_K, on the device of `values`, though the CPU does the work. The last
   /// size must be a multiple of the block's. Throws for NaN, infinity, and values so large that a
-  /// block's scale would overflow float16.
+  /// block's scale would overflow float16. Pages of a mapped file are given back, as by `packed`.
   static Weight quantize(const Tensor& values, WeightFormat format, const Context& context = {});
 
   bool defined() const noexcept { return state_ != nullptr; }
