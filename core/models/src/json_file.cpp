@@ -82,16 +82,16 @@ class Builder {
             quote(token.substr(token.size() - std::min(token.size(), kShown))));
   }
 
- private:
-  std::string_view keep(const std::string& text) {
-    texts_ += text;
-    return std::string_view(texts_).substr(texts_.size() - text.size());
-  }
-
   bool add(Kind kind, double number = 0, std::string_view text = {}) {
     if (nodes_.size() == kMaxValues) unsupported("JSON with more than ", kMaxValues, " values");
     nodes_.push_back({.kind = kind, .number = number, .key = key_, .text = text});
     return true;
+  }
+
+ private:
+  std::string_view keep(const std::string& text) {
+    texts_ += text;
+    return std::string_view(texts_).substr(texts_.size() - text.size());
   }
 
   bool open(Kind kind) {
@@ -168,6 +168,29 @@ JsonFile::JsonFile(const std::filesystem::path& path) {
   nodes_.reserve(std::min(source.size() / 8, kMaxValues));  // pages that stay unused cost nothing
   Builder builder(nodes_, texts_);
   nlohmann::json::sax_parse(source, &builder);
+}
+
+JsonFile::JsonFile(const io::GgufMetadata& metadata) {
+  std::size_t size = 0;
+  for (const auto& [key, value] : metadata) {
+    size += key.size() + (value.text() != nullptr ? value.text()->size() : 0);
+  }
+  texts_.reserve(size);
+  Builder builder(nodes_, texts_);
+  builder.start_object(metadata.size());
+  for (const auto& [key, value] : metadata) {
+    builder.key(key);
+    if (const std::optional<bool> flag = value.as<bool>()) {
+      builder.boolean(*flag);
+    } else if (const std::optional<double> number = value.number()) {
+      builder.add(Kind::Number, *number);
+    } else if (value.text() != nullptr) {
+      builder.string(*value.text());
+    } else {
+      builder.add(Kind::Array);
+    }
+  }
+  builder.end_object();
 }
 
 }  // namespace plait::models

@@ -3,6 +3,8 @@
 // A JSON file as one array of values, which takes a fraction of the time and memory of a tree when
 // it lists a vocabulary. Errors are for use within `reading`.
 
+#include <plait/io/gguf_value.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -59,6 +61,8 @@ class JsonFile {
  public:
   /// Takes a byte order mark, and the `Infinity` that Python writes.
   explicit JsonFile(const std::filesystem::path& path);
+  /// As an object. Its lists, which may hold a whole vocabulary, are seen as empty.
+  explicit JsonFile(const io::GgufMetadata& metadata);
   JsonFile(const JsonFile&) = delete;
   JsonFile& operator=(const JsonFile&) = delete;
 

@@ -1,0 +1,146 @@
+#include "checkpoint.h"
+
+#include <plait/factories.h>
+
+#include "model_file.h"
+
+namespace plait::models {
+namespace {
+
+namespace fs = std::filesystem;
+using nn::WeightFormat;
+
+std::optional<WeightFormat> format_named(const char* operation, const std::string& name) {
+  if (name.empty()) return {};
+  const WeightFormat format = nn::parse_weight_format(name);
+  using enum WeightFormat;
+  if (format == Q8_0 || format == Q4_0 || format == Q4_K || format == Q6_K) return format;
+  fail(ErrorCode::Unsupported, operation, "cannot make ", format,
+       " weights; ask for q8_0, q4_0, q4_k or q6_k");
+}
+
+std::optional<WeightFormat> format_for_rows(WeightFormat format, std::int64_t length) {
+  using enum WeightFormat;
+  if (length % 256 == 0) return format;
+  if (length % 32 != 0) return {};
+  return format == Q4_K ? Q4_0 : format == Q6_K ? Q8_0 : format;
+}
+
+std::optional<io::GgufFile> open_if_gguf(const char* operation, const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) return {};
+  if (!is_present(path)) {
+    fail(ErrorCode::Io, operation, "there is no folder or file ", quote(path.string()));
+  }
+  if (path.extension() == ".json" || path.extension() == ".safetensors") {
+    fail(ErrorCode::InvalidArgument, operation, quote(path.string()),
+         " is only a part of a model; name its folder");
+  }
+  return io::GgufFile(path);
+}
+
+fs::path weights_in(const char* operation, const fs::path& folder) {
+  for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
+    if (is_present(folder / name)) return folder / name;
+  }
+  fail(ErrorCode::Io, operation, quote(folder.string()),
+       " has no model.safetensors and no index of shards; other formats, such as "
+       "pytorch_model.bin, are not read");
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(const char* operation, const fs::path& path, const LoadOptions& options,
+                       Context context)
+    : operation_(operation),
+      options_(options),
+      context_(std::move(context)),
+      format_(format_named(operation, options.weights)),
+      gguf_(open_if_gguf(operation, path)),
+      settings_(gguf_ ? Settings(operation, path, gguf_->metadata())
+                      : Settings(operation, path / "config.json")),
+      file_(gguf_ ? path : weights_in(operation, path)) {
+  if (gguf_) return;
+  settings_.require("quantization_config", "null");
+  safetensors_.emplace(file_);
+}
+
+Precision Checkpoint::precision() const {
+  return options_.precision.value_or(has_quantized_ ? Precision::Fast : Precision::Exact);
+}
+
+std::optional<Checkpoint::Entry> Checkpoint::find(const std::string& name) const {
+  const auto find_in = [&](const auto& file) -> std::optional<Entry> {
+    const auto* found = file.find(name);
+    for (const std::string& prefix : prefixes_) {
+      if (found == nullptr) found = file.find(prefix + name);
+    }
+    if (found == nullptr) return {};
+    return Entry{found->name, found->sizes};
+  };
+  return gguf_ ? find_in(*gguf_) : find_in(*safetensors_);
+}
+
+Checkpoint::Entry Checkpoint::entry(const std::string& name) const {
+  if (const std::optional<Entry> found = find(name)) return *found;
+  refuse(name, "is missing; `plait inspect` lists those that there are");
+}
+
+std::string Checkpoint::checked(const std::string& name, const Dims& sizes) const {
+  Entry found = entry(name);
+  if (found.sizes == sizes) return std::move(found.name);
+  refuse(found.name, join_text("has the sizes ", found.sizes, ", but the settings imply ", sizes));
+}
+
+Tensor Checkpoint::floats(const std::string& name, const Dims& sizes) const {
+  const std::string stored = checked(name, sizes);
+  // A view would keep up to a huge page of the file resident among packed weights.
+  const auto read = [&](const auto& file) {
+    const std::optional<ScalarType> dtype = file.find(stored)->scalar_type();
+    if (!dtype || !is_floating_type(*dtype) || is_float8_type(*dtype)) {
+      refuse(stored, "must hold floats of 16 bits or more", ErrorCode::Unsupported);
+    }
+    const Tensor values = empty(sizes, {.dtype = *dtype});
+    file.read(stored, 0, values);
+    return values.to(kFloat32);
+  };
+  return gguf_ ? read(*gguf_) : read(*safetensors_);
+}
+
+nn::Weight Checkpoint::matrix(const std::string& name, const Dims& sizes,
+                              bool is_transposed) const {
+  if (context_.cancellation != nullptr && context_.cancellation->is_requested()) {
+    fail(ErrorCode::Cancelled, operation_, "cancelled");
+  }
+  const std::string stored = checked(name, is_transposed ? Dims{sizes[1], sizes[0]} : sizes);
+  if (gguf_) return gguf_->weight(stored);
+  const Tensor values = safetensors_->tensor(stored);
+  if (values.dtype() != kFloat32 && values.dtype() != kFloat16 && values.dtype() != kBFloat16) {
+    refuse(stored, join_text("is ", values.dtype(), ", but must be float32, float16 or bfloat16"),
+           ErrorCode::Unsupported);
+  }
+  return nn::Weight(is_transposed ? values.transpose(0, 1) : values);
+}
+
+nn::Weight Checkpoint::quantized(const nn::Weight& weight) const {
+  if (!format_) return weight;
+  const std::optional<WeightFormat> format = format_for_rows(*format_, weight.size(1));
+  if (!format || weight.format() == format) return weight;
+  const bool is_dense = weight.format() == WeightFormat::Dense;
+  return nn::Weight::quantize(is_dense ? weight.data() : weight.dequantize(), *format, context_);
+}
+
+nn::Weight Checkpoint::prepared(const nn::Weight& weight) {
+  const nn::Weight placed = quantized(weight).to(options_.device, context_);
+  // Floats are multiplied as fast where they lie in their file.
+  if (placed.format() == WeightFormat::Dense) return placed;
+  has_quantized_ = true;
+  return placed.packed(context_);
+}
+
+void Checkpoint::refuse(const std::string& name, const std::string& complaint,
+                        ErrorCode code) const {
+  fail(code, operation_, quote(file_.string()), ": the weight ", name, " ", complaint);
+}
+
+}  // namespace plait::models
