@@ -9,6 +9,7 @@
 #include "core/src/matmul/plan.h"
 #include "core/src/ops/math/complex.h"
 #include "cpu/matmul/driver.h"
+#include "cpu/matmul/windows.h"
 
 namespace plait::cpu {
 namespace {
@@ -43,6 +44,47 @@ class LinearProduct : public Product {
  private:
   const LinearPlan& plan_;
   detail::RowLoop<4> loop_;
+};
+
+class ConvolutionProduct : public Product {
+ public:
+  explicit ConvolutionProduct(const LinearPlan& plan) : plan_(plan), whole_(LinearProduct(plan).at(0)) {
+    const detail::Windows& windows = *plan.windows;
+    batch = is_depthwise() ? 1 : windows.groups;
+    rows = plan.rows.numel;
+    columns = plan.outputs / batch;
+    depth = plan.inputs;
+    activation = plan.activation;
+    activates_last = plan.activates_last;
+    const bool is_pointwise = std::ranges::all_of(windows.axes, [](const detail::WindowAxis& axis) {
+      return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0 && axis.inputs == axis.outputs;
+    });
+    if (is_pointwise && !is_depthwise()) {
+      whole_.left = {{const_cast<std::byte*>(windows.data), kFloat32, sizeof(float)},
+                     windows.groups * windows.channels * std::int64_t{sizeof(float)}};
+    } else {
+      whole_.left = {};
+      whole_.windows = &windows;
+    }
+  }
+
+  bool is_depthwise() const {
+    return plan_.windows->channels == 1 && plan_.windows->groups == plan_.outputs;
+  }
+
+  Operands at(std::int64_t group) const override {
+    Operands part = whole_;
+    for (Matrix* matrix : {&part.out, &part.bias, &part.residual}) {
+      if (matrix->first.data != nullptr) *matrix = matrix->from(0, group * columns);
+    }
+    if (part.windows == nullptr) part.left = part.left.from(0, group * depth);
+    part.right.data = part.right.data.from(group * columns / (part.right.is_packed ? kPanelRows : 1), 0);
+    return part;
+  }
+
+ private:
+  const LinearPlan& plan_;
+  Operands whole_;
 };
 
 class BatchedProduct : public Product {
@@ -94,7 +136,14 @@ void multiply_tiny(const MatmulPlan& plan, std::int64_t entry) {
 
 template <>
 void plait::detail::CpuBackend::run(const LinearPlan& plan, const Launch& launch) {
+  if (plan.windows != nullptr) {
+    const cpu::ConvolutionProduct product(plan);
+    return (product.is_depthwise() ? cpu::multiply_depthwise : cpu::multiply_by_tiles)(product, launch.context);
+  }
   const cpu::LinearProduct product(plan);
+  if (is_integral_type(plan.rows.dtypes[1])) {
+    return multiply_integers(product, plan.scale, plan.zero_point, launch.context);
+  }
   if (plan.precision == Precision::Fast && try_multiply_rounded(product, launch.context)) return;
   multiply_exactly(product, launch.context);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/src/matmul/plan.h"
+#include "cpu/matmul/fused_kernels.h"
 #include "cpu/ops/floats.h"
 #include "cpu/ops/kernels.h"
 #include "cpu/ops/regions.h"
@@ -20,21 +22,6 @@ constexpr std::int64_t kMostWork = 1 << 29;
 constexpr double kLeastWork = 1 << 16;
 // Past this depth, float32 sums go on in float64, so that their error stops growing.
 constexpr std::int64_t kLongestSum = 1 << 14;
-
-ElementwiseOp operation_of(nn::Activation activation) {
-  switch (activation) {
-    case nn::Activation::None:
-    case nn::Activation::Relu:
-      break;
-    case nn::Activation::Gelu:
-      return ElementwiseOp::Gelu;
-    case nn::Activation::GeluTanh:
-      return ElementwiseOp::GeluTanh;
-    case nn::Activation::Silu:
-      return ElementwiseOp::Silu;
-  }
-  return ElementwiseOp::Maximum;  // with zeros
-}
 
 class Driver {
  public:
@@ -167,7 +154,36 @@ class Driver {
     }
   }
 
+  /// The usual steps take one pass, or one on each side of an activation that costs more.
+  bool try_finish_at_once(const Block& strip) const {
+    const Operands& operands = strip.operands;
+    const auto part = [&](const Matrix& whole) {
+      return whole.first.data == nullptr ? whole : whole.from(strip.row, strip.column);
+    };
+    const bool rectifies = product_.activation == nn::Activation::Relu;
+    Finish steps = {part(operands.out), part(operands.bias), part(operands.residual),
+                    rectifies && !product_.activates_last, rectifies && product_.activates_last};
+    const auto suits = [](const Matrix& m) { return m.first.data == nullptr || is_floats(m.first); };
+    if (product_.type != kFloat32 || operands.multiplier.first.data != nullptr ||
+        !suits(steps.out) || !suits(steps.bias) || !suits(steps.residual)) {
+      return false;
+    }
+    const Sums& sums = strip.sums;
+    if (!rectifies && product_.activation != nn::Activation::None) {
+      fused_.finish(sums, {{{sums.data}, sums.pitch}, std::exchange(steps.bias, {}),
+                           product_.activates_last ? std::exchange(steps.residual, {}) : Matrix{},
+                           false, false});
+      for (std::int64_t row = 0; row < sums.rows; ++row) {
+        auto* const floats = reinterpret_cast<float*>(sums.data + row * sums.pitch);
+        combine_floats(detail::operation_of(product_.activation), floats, floats, sums.columns);
+      }
+    }
+    fused_.finish(sums, steps);
+    return true;
+  }
+
   void finish(const Block& strip, float* buffer) const {
+    if (try_finish_at_once(strip)) return;
     const Sums& sums = strip.sums;
     const Operands& operands = strip.operands;
     for (std::int64_t row = 0; row < sums.rows && !is_plain(operands); ++row) {
@@ -178,12 +194,13 @@ class Driver {
         combine_floats(op, floats, floats_of(there, sums.columns, buffer), sums.columns);
       };
       combine(ElementwiseOp::Add, operands.bias);
+      if (product_.activates_last) combine(ElementwiseOp::Add, operands.residual);
       if (product_.activation == nn::Activation::Relu) std::fill_n(buffer, sums.columns, 0.F);
       if (product_.activation != nn::Activation::None) {
-        combine_floats(operation_of(product_.activation), floats, buffer, sums.columns);
+        combine_floats(detail::operation_of(product_.activation), floats, buffer, sums.columns);
       }
       combine(ElementwiseOp::Mul, operands.multiplier);
-      combine(ElementwiseOp::Add, operands.residual);
+      if (!product_.activates_last) combine(ElementwiseOp::Add, operands.residual);
     }
     copy_matrix(operands.out.from(strip.row, strip.column),
                 {{sums.data, product_.type, width_}, sums.pitch}, sums.rows, sums.columns);
@@ -191,6 +208,7 @@ class Driver {
 
   const Product& product_;
   const Method& method_;
+  const FusedKernels& fused_ = fused_kernels();
   std::int64_t width_;
   std::int64_t panels_;
   std::int64_t columns_;  // of a block, at most

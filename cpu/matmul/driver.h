@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "core/src/matmul/windows.h"
 #include "cpu/matmul/kernels.h"
 #include "cpu/runtime/workers.h"
 
@@ -18,6 +19,8 @@ struct Operands {
   detail::WeightView right;
   /// Each is as large as `out`, or has no data.
   Matrix bias = {}, multiplier = {}, residual = {};
+  /// Stands in for `left`, with a group for each entry of the batch.
+  const detail::Windows* windows = nullptr;
 };
 
 class Product {
@@ -30,6 +33,8 @@ class Product {
   ScalarType type = kFloat32;
   std::int64_t batch = 1, rows = 0, columns = 0, depth = 0;
   nn::Activation activation = nn::Activation::None;
+  /// Whether that comes after the residual.
+  bool activates_last = false;
 };
 
 /// Part of one product.
@@ -83,5 +88,8 @@ void multiply_exactly(const Product& product, const Context& context);
 /// For a block format, with the left side rounded. Returns false for any other, for less than a
 /// panel of columns, and if the instruction set has no kernels for it.
 bool try_multiply_rounded(const Product& product, const Context& context);
+/// For the codes that `LinearPlan` describes.
+void multiply_integers(const Product& product, float scale, std::int64_t zero_point,
+                       const Context& context);
 
 }  // namespace plait::cpu

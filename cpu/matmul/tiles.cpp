@@ -11,6 +11,7 @@
 #include "cpu/copy/conversion.h"
 #include "cpu/matmul/block_kernels.h"
 #include "cpu/matmul/driver.h"
+#include "cpu/matmul/windows.h"
 #include "cpu/ops/floats.h"
 #include "cpu/ops/regions.h"
 
@@ -103,9 +104,13 @@ class ExactMethod : public Method {
 
   /// In the compute type, with adjacent elements.
   Matrix left_of(const Block& strip) const {
+    const Matrix copy = {{strip.own + left_at_, type_, element_size(type_)}, left_pitch()};
+    if (strip.operands.windows != nullptr) {
+      gather_windows(copy, strip);
+      return copy;
+    }
     const Matrix left = strip.operands.left.from(strip.row, strip.k);
     if (!copies_left_) return left;
-    const Matrix copy = {{strip.own + left_at_, type_, element_size(type_)}, left_pitch()};
     copy_matrix(copy, left, strip.sums.rows, strip.sums.depth);
     return copy;
   }

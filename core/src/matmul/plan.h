@@ -3,7 +3,9 @@
 #include <cstdint>
 
 #include "core/src/backend/rows.h"
+#include "core/src/matmul/windows.h"
 #include "core/src/ops/dtypes.h"
+#include "core/src/ops/table.h"
 #include "core/src/quant/weight_view.h"
 
 namespace plait::detail {
@@ -18,7 +20,33 @@ struct LinearPlan {
   Row bias = {};
   nn::Activation activation = nn::Activation::None;
   Precision precision = Precision::Exact;
+
+  // The rest is for the CPU only.
+
+  /// Whether the activation comes after the residual.
+  bool activates_last = false;
+  /// Stands in for `x`. The rows then have one axis.
+  const Windows* windows = nullptr;
+  /// For an `x` of adjacent 8-bit codes, by a packed weight of such with at most a scale a row.
+  float scale = 1;
+  std::int64_t zero_point = 0;
 };
+
+/// For `Relu`, the maximum is with zeros.
+constexpr ElementwiseOp operation_of(nn::Activation activation) {
+  switch (activation) {
+    case nn::Activation::None:
+    case nn::Activation::Relu:
+      break;
+    case nn::Activation::Gelu:
+      return ElementwiseOp::Gelu;
+    case nn::Activation::GeluTanh:
+      return ElementwiseOp::GeluTanh;
+    case nn::Activation::Silu:
+      return ElementwiseOp::Silu;
+  }
+  return ElementwiseOp::Maximum;
+}
 
 constexpr bool is_product_type(ScalarType type) {
   return is_compute_type(type) && element_size(type) >= 4 && type != kUInt64;

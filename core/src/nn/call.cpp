@@ -32,6 +32,8 @@ void Call::check_dtype(const char* name, const Tensor& tensor, DtypeRule rule) c
       return require(dtype == kInt64, "int64");
     case DtypeRule::Bools:
       return require(dtype == kBool, "bool");
+    case DtypeRule::Codes:
+      return require(dtype == kInt8 || dtype == kUInt8, "int8 or uint8");
   }
 }
 

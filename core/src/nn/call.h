@@ -16,6 +16,7 @@ enum class DtypeRule {
   Indices,  // int32 or int64
   Int64,
   Bools,
+  Codes,  // int8 or uint8
 };
 
 enum class Aliasing { Refused, MayBeOutput };

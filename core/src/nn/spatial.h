@@ -3,6 +3,7 @@
 // What convolutions, pooling and resizing share.
 
 #include <plait/functional.h>
+#include <plait/nn/resample.h>
 
 #include <span>
 #include <vector>
@@ -24,20 +25,7 @@ Dims padded_sizes(const Operation& call, const Tensor& x, const Dims& padding,
 void write_padded(const Operation& call, const Tensor& out, const Tensor& x, const Dims& padding,
                   functional::PadMode mode, const Scalar& value);
 
-/// Which inputs along an axis make each output, and with what weights.
-struct Taps {
-  void add(std::int64_t source, double weight) {
-    if (weight == 0) return;
-    sources.push_back(source);
-    weights.push_back(weight);
-  }
-  void end_output() { starts.push_back(std::ssize(sources)); }
-
-  std::vector<std::int64_t> starts = {0};
-  std::vector<std::int64_t> sources = {};
-  std::vector<double> weights = {};
-  bool takes_largest = false;
-};
+using nn::Taps;
 
 /// `ResamplePlan` along one axis. An integer sum is rounded to nearest.
 void resample(const Operation& call, ScalarType type, const Tensor& out, const Tensor& x,

@@ -1,0 +1,55 @@
+#pragma once
+
+// Convolutions whose weights are used many times. What <plait/nn/ops.h> says holds here too, except
+// that a call may allocate, and that every real dtype will do.
+
+#include <plait/attributes.h>
+#include <plait/nn/weight.h>
+
+#include <cstdint>
+#include <memory>
+
+namespace plait {
+namespace detail {
+struct FiltersState;
+}
+
+namespace nn {
+
+/// A convolution's weights, copied into the order in which their device multiplies them fastest.
+/// Copies are cheap, and any number of threads may use one.
+class PLAIT_API Filters {
+ public:
+  /// `weight` is [C_out, C_in / groups, kernel..], with one to three axes in the kernel.
+  explicit Filters(const Tensor& weight, std::int64_t groups = 1, const Context& context = {});
+
+  /// Those of `weight`.
+  Dims sizes() const;
+
+ private:
+  friend struct detail::FiltersState;
+
+  std::shared_ptr<const detail::FiltersState> state_;
+};
+
+struct ConvolveOptions {
+  /// Each has an entry for all spatial axes, or one for each.
+  Dims stride = 1;
+  Dims dilation = 1;
+  /// Zeros before the start. After the end there are as many as the sizes of `out` call for.
+  Dims padding = 0;
+  /// [C_out]
+  Tensor bias = {};
+  Activation activation = Activation::None;
+  /// It has the sizes of `out`, and is added last, or else before the activation.
+  Tensor residual = {};
+  bool activates_last = false;
+};
+
+/// From `x` [N, C_in, spatial..] to `out` [N, C_out, spatial..], which overlaps nothing else. It is
+/// fastest if the channels of both are adjacent in memory.
+PLAIT_API void convolve(const Tensor& out, const Tensor& x, const Filters& filters,
+                        const ConvolveOptions& options = {}, const Context& context = {});
+
+}  // namespace nn
+}  // namespace plait

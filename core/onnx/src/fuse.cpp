@@ -1,0 +1,264 @@
+// Formulas that exporters write out become one node each, and the steps after a product become part
+// of it. No shapes are known here, so a fused node must give what the formula does for any: it looks
+// at them when it runs.
+
+#include "operators/table.h"
+#include "pattern.h"
+
+namespace plait::onnx {
+namespace {
+
+class Fuser {
+ public:
+  Fuser(Program& program, Graph& graph, const std::vector<std::int32_t>& uses)
+      : program_(program), graph_(graph), uses_(uses), match_(program, graph) {
+    for (const std::string root : {"Div(x,1.41421356)", "Mul(x,0.70710678)"}) add_gelu("Erf(" + root + ")", "none");
+    for (const std::string cube : {"Pow(x,3)", "Mul(x,Mul(x,x))"}) {
+      add_gelu("Tanh(Mul(Add(x,Mul(" + cube + ",0.044715)),0.79788456))", "tanh");
+    }
+  }
+
+  /// Only the last node of a formula is replaced. The others go if nothing else reads them.
+  void fuse_formulas() {
+    for (Node& node : graph_.nodes) {
+      if (node.outputs.size() != 1) continue;
+      try_activation(node) || try_norm(node) || try_affine(node) || try_attention(node) || try_integers(node) ||
+          try_batch_norm(node);
+    }
+  }
+
+  /// The product moves to the place of the step that it takes in, where the residual is known.
+  void fuse_epilogues() {
+    for (Node& node : graph_.nodes) {
+      for (std::size_t i = 0; i < node.inputs.size() && i < 2 && node.outputs.size() == 1; ++i) {
+        Node* const product = match_.producer(node.inputs[i]);
+        if (product == nullptr || (product->op->traits & kProduct) == 0 || product->outputs.size() != 1 ||
+            !is_private(node.inputs[i]) || !try_absorb(*product, node, node.input(1 - i))) {
+          continue;
+        }
+        product->outputs = node.outputs;
+        node = std::exchange(*product, {});
+        break;
+      }
+    }
+    std::erase_if(graph_.nodes, [](const Node& node) { return node.op == nullptr; });
+  }
+
+ private:
+  void add_gelu(const std::string& curve, const char* approximation) {
+    for (const auto& [before, after] : {std::pair("Mul(Mul(x,Add(", ",1)),0.5)"), {"Mul(Mul(x,0.5),Add(", ",1))"},
+                                        {"Mul(x,Mul(Add(", ",1),0.5))"}}) {
+      gelus_.emplace_back(before + curve + after, approximation);
+    }
+  }
+
+  bool is_private(ValueId id) const { return std::cmp_less(id, uses_.size()) && id != kAbsent && uses_[id] == 1; }
+
+  /// Null unless it is a constant.
+  const TensorSpec* spec_of(ValueId id) const {
+    const Constant* const constant = program_.constant(id);
+    return constant == nullptr ? nullptr : &constant->stored.spec;
+  }
+
+  static bool replace(Node& node, const char* op, ValueIds inputs, std::vector<Attribute> attributes = {}) {
+    node.op = find_operator(op);
+    node.inputs = std::move(inputs);
+    node.attributes = std::move(attributes);
+    return true;
+  }
+
+  bool try_activation(Node& node) {
+    if (!node.op->is("Mul")) return false;
+    if (match_("Mul(x,Sigmoid(x))", node.outputs[0])) return replace(node, "Swish", {match_['x']});
+    for (const auto& [pattern, approximation] : gelus_) {
+      if (!match_(pattern, node.outputs[0])) continue;
+      return replace(node, "Gelu", {match_['x']}, {{.name = "approximate", .strings = {approximation}}});
+    }
+    return false;
+  }
+
+  /// Of a ReduceMean over one axis, which it keeps.
+  std::optional<std::int64_t> axis_of(ValueId mean) const {
+    const Node& node = *match_.producer(mean);
+    const Attribute* const keeps = node.find("keepdims");
+    if (keeps != nullptr && keeps->ints != Ints{1}) return std::nullopt;
+    if (node.input(1) == kAbsent) {
+      const Attribute* const axes = node.find("axes");
+      return axes != nullptr && axes->ints.size() == 1 ? std::optional(axes->ints[0]) : std::nullopt;
+    }
+    const TensorSpec* const axes = spec_of(node.input(1));
+    if (axes == nullptr || *axes != TensorSpec{kInt64, 1}) return std::nullopt;
+    return program_.constant(node.input(1))->tensor().item<std::int64_t>();
+  }
+
+  bool try_norm(Node& node) {
+    if (!match_("Mul(d,Reciprocal(r=Sqrt(*)))", node.outputs[0]) && !match_("Mul(d,Div(1,r=Sqrt(*)))", node.outputs[0]) &&
+        !match_("Div(d,r=Sqrt(*))", node.outputs[0])) {
+      return false;
+    }
+    ValueId x = match_['d'];
+    const ValueId root = match_['r'];
+    if (!match_("Sqrt(Add(v=ReduceMean(Pow(d,2),*),e))", root) && !match_("Sqrt(Add(v=ReduceMean(Mul(d,d),*),e))", root)) {
+      return false;
+    }
+    const std::optional<std::int64_t> axis = axis_of(match_['v']);
+    const std::optional<double> epsilon = match_.number(match_['e']);
+    if (match_['d'] != x || !axis || !epsilon || !(*epsilon > 0 && *epsilon <= 1) ||
+        spec_of(match_['e'])->dtype == kFloat64) {
+      return false;
+    }
+    const bool is_centred = match_("Sub(x,m=ReduceMean(x,*))", x) && axis_of(match_['m']) == axis;
+    if (is_centred) x = match_['x'];
+    return replace(node, "plait.Norm", {x},
+                   {{"axis", {*axis}}, {"centred", {is_centred}}, {"epsilon", {}, {static_cast<float>(*epsilon)}}});
+  }
+
+  bool try_affine(Node& node) {
+    if (!match_("Mul(n=plait.Norm(x),y)", node.outputs[0]) && !match_("Add(n=plait.Norm(x,s),y)", node.outputs[0])) {
+      return false;
+    }
+    if (!is_private(match_['n'])) return false;
+    const Node& norm = *match_.producer(match_['n']);
+    ValueIds inputs = norm.inputs;
+    inputs.push_back(match_['y']);
+    return replace(node, "plait.Norm", inputs, norm.attributes);
+  }
+
+  /// If `id` is a value times what looks like one number, it becomes that value.
+  ValueId take_factor(ValueId& id) {
+    if (!is_private(id) || !match_("Mul(a,b)", id)) return kAbsent;
+    const ValueId sides[] = {match_['a'], match_['b']};
+    for (const int i : {1, 0}) {
+      if (!match_.number(sides[i]) && !match_("Sqrt(*)", sides[i]) && !match_("Cast(Sqrt(*))", sides[i])) continue;
+      id = sides[1 - i];
+      return sides[i];
+    }
+    return kAbsent;
+  }
+
+  bool try_attention(Node& node) {
+    const bool guards = match_("MatMul(w=Where(IsNaN(p=Softmax(s)),0,p),v)", node.outputs[0]);
+    if (!guards && !match_("MatMul(w=p=Softmax(s),v)", node.outputs[0])) return false;
+    const ValueId value = match_['v'];
+    const ValueId all = match_['s'];
+    if (!is_private(match_['w']) || uses_[match_['p']] != (guards ? 2 : 1) || !is_private(all)) return false;
+    const Node& softmax = *match_.producer(match_['p']);
+    std::vector<std::pair<ValueId, ValueId>> choices = {{all, kAbsent}};
+    if (match_("Add(a,b)", all)) choices = {{match_['a'], match_['b']}, {match_['b'], match_['a']}};
+    for (auto [scores, mask] : choices) {
+      const ValueId factor = take_factor(scores);
+      const ValueId divisor = is_private(scores) && match_("Div(s,d)", scores) ? match_['d'] : kAbsent;
+      if (divisor != kAbsent) scores = match_['s'];
+      if (!is_private(scores) || !match_("MatMul(q,k)", scores)) continue;
+      ValueId query = match_['q'];
+      ValueId key = match_['k'];
+      const ValueId of_query = take_factor(query);
+      const ValueId of_key = take_factor(key);
+      std::vector<Attribute> attributes = softmax.attributes;
+      attributes.push_back({"guards", {guards}});
+      // Exporters often add a mask that hides nothing.
+      Constant* const fixed = program_.constant(mask);
+      constexpr std::int64_t kMostRead = 1 << 26;
+      attributes.push_back({"mask_is_zero", {fixed != nullptr && fixed->stored.spec.numel() <= kMostRead &&
+                                             !any(fixed->tensor()).item<bool>()}});
+      node.opset = softmax.opset;
+      return replace(node, "plait.Attention", {query, key, value, mask, of_query, of_key, factor, divisor}, attributes);
+    }
+    return false;
+  }
+
+  /// A product of codes whose sums become float32 at once.
+  bool try_integers(Node& node) {
+    const auto gives_floats = [&] {
+      const Attribute* const to = match_.producer(match_['c'])->find("to");
+      return to != nullptr && to->ints == Ints{1} && is_private(match_['p']);
+    };
+    if (match_("c=Cast(p=ConvInteger(*))", node.outputs[0]) && gives_floats()) {
+      const Node& convolution = *match_.producer(match_['p']);
+      return replace(node, "plait.ConvIntegerToFloat", convolution.inputs, convolution.attributes);
+    }
+    if (!match_("Mul(c=Cast(p=MatMulInteger(a,b,z,*)),Mul(s,t))", node.outputs[0]) || !gives_floats()) return false;
+    const Node* const quantizer = match_.producer(match_['a']);
+    if (quantizer == nullptr || !quantizer->op->is("DynamicQuantizeLinear") || quantizer->outputs.size() != 3 ||
+        quantizer->outputs[2] != match_['z']) {
+      return false;
+    }
+    const ValueId of_left = quantizer->outputs[1];
+    const ValueId of_right = match_['s'] == of_left ? match_['t'] : match_['t'] == of_left ? match_['s'] : kAbsent;
+    const TensorSpec* const right = spec_of(match_['b']);
+    const TensorSpec* const scales = spec_of(of_right);
+    if (right == nullptr || right->sizes.size() != 2 || scales == nullptr ||
+        (!scales->sizes.empty() && scales->sizes != Dims(1) && scales->sizes != Dims(right->sizes[1]))) {
+      return false;
+    }
+    return replace(node, "com.microsoft.MatMulIntegerToFloat",
+                   {match_['a'], match_['b'], of_left, of_right, match_['z'], match_.producer(match_['p'])->input(3)});
+  }
+
+  bool try_batch_norm(Node& node) {
+    if (!match_("BatchNormalization(c=Conv(x,w,*),s,b,m,v)", node.outputs[0]) || !is_private(match_['c'])) return false;
+    const Node& convolution = *match_.producer(match_['c']);
+    const TensorSpec* const weight = spec_of(match_['w']);
+    const ValueId bias = convolution.input(2);
+    if (weight == nullptr || weight->dtype != kFloat32 || weight->sizes.empty()) return false;
+    for (const ValueId id : {match_['s'], match_['b'], match_['m'], match_['v'], bias}) {
+      if (id != kAbsent && (spec_of(id) == nullptr || *spec_of(id) != TensorSpec{kFloat32, weight->sizes[0]})) return false;
+    }
+    Frame frame(program_, Device::cpu(), {});
+    const Call call(frame, node);
+    if (call.flag("training_mode") || !call.flag("spatial", true)) return false;
+    const Term factor = call[1] / (call[4].to(kFloat64) + call.real("epsilon", 1e-5F)).map(sqrt);
+    const Term centred = bias == kAbsent ? 0 - call[3] : frame.get(bias).tensor - call[3];
+    const Term shift = (centred * factor + call[2]).to(kFloat32);
+    const Term scaled = frame.get(match_['w']).tensor * factor.to(kFloat32).along(0, std::ssize(weight->sizes));
+    // So that the weights are never all in memory twice.
+    if (is_private(match_['w'])) program_.constants[match_['w']].reset();
+    return replace(node, "Conv", {match_['x'], program_.add_constant(scaled), program_.add_constant(shift)}, convolution.attributes);
+  }
+
+  static nn::Activation activation_of(const Node& node) {
+    if (node.op->is("Relu")) return nn::Activation::Relu;
+    if (node.op->is("Swish") && node.attributes.empty()) return nn::Activation::Silu;
+    if (!node.op->is("Gelu")) return nn::Activation::None;
+    const Attribute* const kind = node.find("approximate");
+    if (kind == nullptr || kind->strings == std::vector<std::string>{"none"}) return nn::Activation::Gelu;
+    return kind->strings == std::vector<std::string>{"tanh"} ? nn::Activation::GeluTanh : nn::Activation::None;
+  }
+
+  /// `other` is the step's other input.
+  bool try_absorb(Node& product, const Node& step, ValueId other) const {
+    const std::size_t bias = product.op->most_inputs;
+    const bool is_convolution = product.op->is("Conv");
+    const bool has_residual = product.input(bias + 1) != kAbsent;
+    const bool has_activation = product.epilogue.activation != nn::Activation::None;
+    if (const nn::Activation activation = activation_of(step); activation != nn::Activation::None) {
+      if (has_activation || (has_residual && !is_convolution)) return false;
+      product.epilogue = {activation, has_residual};
+      return true;
+    }
+    if (!step.op->is("Add") || has_residual) return false;
+    const bool is_bias = !is_convolution && !has_activation && product.input(bias) == kAbsent &&
+                         spec_of(other) != nullptr && spec_of(other)->sizes.size() == 1;
+    product.inputs.resize(bias + 2, kAbsent);
+    product.inputs[is_bias ? bias : bias + 1] = other;
+    return true;
+  }
+
+  Program& program_;
+  Graph& graph_;
+  const std::vector<std::int32_t>& uses_;
+  Matcher match_;
+  std::vector<std::pair<std::string, const char*>> gelus_;
+};
+
+}  // namespace
+
+void fuse(Program& program) {
+  for (const auto pass : {&Fuser::fuse_formulas, &Fuser::fuse_epilogues}) {
+    const std::vector<std::int32_t> uses = count_uses(program);
+    for_each_graph(program.graph, [&](Graph& graph) { (Fuser(program, graph, uses).*pass)(); });
+    remove_unused(program);
+  }
+}
+
+}  // namespace plait::onnx

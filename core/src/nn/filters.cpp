@@ -1,0 +1,205 @@
+// Convolutions with the channels last, where a window is a few runs of memory.
+
+#include <plait/nn/convolution.h>
+
+#include "core/src/base/rounding.h"
+#include "core/src/io/input_file.h"
+#include "core/src/matmul/plan.h"
+#include "core/src/matmul/windows.h"
+#include "core/src/nn/spatial.h"
+#include "core/src/quant/weight_state.h"
+
+namespace plait::detail {
+
+struct FiltersState {
+  static const FiltersState& of(const nn::Filters& filters) { return *filters.state_; }
+
+  Dims sizes;
+  std::int64_t groups;
+  ScalarType dtype;
+  Device device;
+  /// [C_out, kernel.. * C_in / groups]: a weight for the CPU's kernels, and else a tensor.
+  nn::Weight weight = {};
+  Tensor matrix = {};
+};
+
+}  // namespace plait::detail
+
+namespace plait::nn {
+namespace {
+
+using detail::ElementwiseOp;
+using detail::FiltersState;
+using detail::Operation;
+using detail::Temporary;
+using detail::WindowAxis;
+using detail::Windows;
+
+/// A view [N, spatial.., C].
+Tensor channels_last(const Tensor& x) {
+  Dims order = 0;
+  for (std::int64_t d = 2; d < x.dim(); ++d) order.push_back(d);
+  order.push_back(1);
+  return x.permute(order);
+}
+
+/// `out`, `x` and `residual` are channels-last from here on.
+struct Convolution {
+  const Operation& call;
+  const FiltersState& filters;
+  const ConvolveOptions& options;
+  Tensor x, residual;
+  Windows windows;
+
+  std::int64_t spatial() const { return x.dim() - 2; }
+  WindowAxis& axis(std::int64_t i) { return windows.axes[Windows::kAxes - spatial() + i]; }
+
+  void by_kernels(const Tensor& out) {
+    const Temporary source(call, x, kFloat32);
+    windows.data = static_cast<const std::byte*>(source->data_ptr());
+    windows.image_step = detail::byte_stride(*source, -x.dim());
+    for (std::int64_t i = 0; i < spatial(); ++i) {
+      axis(i).step = detail::byte_stride(*source, i + 1 - x.dim());
+    }
+    const Tensor rows = out.view({-1, out.size(-1)});
+    const Tensor added = residual.defined() ? residual.reshape(rows.sizes(), call.context()) : Tensor();
+    const Tensor& none = detail::no_tensor();
+    const detail::WeightState& weight = detail::WeightState::of(call.name(), filters.weight);
+    call.run(detail::LinearPlan{.rows = detail::RowLoop<4>({&rows, &none, &none, &added}),
+                                .outputs = out.size(-1),
+                                .inputs = weight.sizes[1],
+                                .weight = weight.view(),
+                                .bias = detail::first_row(options.bias),
+                                .activation = options.activation,
+                                .activates_last = options.activates_last,
+                                .windows = &windows},
+             {&rows, &*source, &weight.data, &options.bias, &added});
+  }
+
+  /// The windows are copied out, some rows of an image at a time.
+  void by_products(const Tensor& out) {
+    constexpr std::int64_t kMostCopied = 16 << 20;
+    Dims sizes = x.sizes();
+    for (std::int64_t i = 0; i < spatial(); ++i) {
+      const WindowAxis& a = axis(i);
+      sizes[i + 1] = std::max((a.outputs - 1) * a.stride + (a.kernel - 1) * a.dilation + 1,
+                              a.padding + a.inputs);
+    }
+    const Temporary padded(call, out.dtype(), sizes);
+    Tensor inside = padded->zero_(call.context());
+    const Dims steps = padded->strides();
+    // [N, groups, outputs.., kernel.., channels]
+    Dims shape = {x.size(0), windows.groups};
+    Dims strides = {steps[0], windows.channels};
+    for (std::int64_t i = 0; i < 2 * spatial(); ++i) {
+      const WindowAxis& a = axis(i % spatial());
+      const bool is_kernel = i >= spatial();
+      if (!is_kernel) inside = inside.narrow(i + 1, a.padding, a.inputs);
+      shape.push_back(is_kernel ? a.kernel : a.outputs);
+      strides.push_back(shape.back() > 1 ? steps[i % spatial() + 1] * (is_kernel ? a.dilation : a.stride) : 0);
+    }
+    shape.push_back(windows.channels);
+    strides.push_back(1);
+    call.copy(inside, x);
+    const Tensor all = padded->as_strided(shape, strides);
+    const std::int64_t depth = filters.matrix.size(1);
+    const Tensor right = filters.matrix.view({windows.groups, -1, depth}).transpose(1, 2);
+    const std::int64_t rows = detail::ceil_div(kMostCopied, all[0].numel() / out.size(1));
+    for (std::int64_t n = 0; n < x.size(0); ++n) {
+      for (std::int64_t row = 0; row < out.size(1); row += rows) {
+        const Temporary left(call, all[n].slice(1, row, row + rows), out.dtype());
+        const Tensor sums = out[n].slice(0, row, row + rows).view({-1, windows.groups, right.size(2)});
+        call.multiply(out.dtype(), sums.transpose(0, 1), left->view({windows.groups, -1, depth}), right);
+      }
+    }
+    finish(out);
+  }
+
+  void finish(const Tensor& out) const {
+    const auto add = [&](const Tensor& term) {
+      if (term.defined()) call.map(ElementwiseOp::Add, out.dtype(), out, {out, term});
+    };
+    add(options.bias);
+    if (options.activates_last) add(residual);
+    if (options.activation == Activation::Relu) {
+      call.map(ElementwiseOp::Maximum, out.dtype(), out, {out, 0});
+    } else if (options.activation != Activation::None) {
+      call.map(detail::operation_of(options.activation), out.dtype(), out, {out});
+    }
+    if (!options.activates_last) add(residual);
+  }
+};
+
+}  // namespace
+
+Filters::Filters(const Tensor& weight, std::int64_t groups, const Context& context) {
+  Operation call("Filters", context);
+  call.input("weight", weight, detail::kFloats | detail::DtypeSet{kInt32, kInt64});
+  call.rank("weight", weight, 3, 2 + Windows::kAxes, "[C_out, C_in / groups, 1 to 3 more]");
+  if (groups < 1 || weight.size(0) % groups != 0 || weight.numel() == 0 || weight.numel() > INT32_MAX) {
+    call.refuse("weight ", weight, " is empty, has 2^31 values or more, or does not make ", groups, " groups");
+  }
+  FiltersState state = {weight.sizes(), groups, weight.dtype(), weight.device()};
+  const Tensor moved = channels_last(weight);
+  const bool has_kernels = weight.is_cpu() && detail::is_kernel_float(weight.dtype());
+  const bool is_depthwise = groups == weight.size(0) && weight.size(1) == 1;
+  const bool packs = has_kernels && (groups == 1 || is_depthwise ||
+                                     weight.size(0) / groups % detail::kPanelRows == 0);
+  const ScalarType type = detail::compute_type(weight.dtype());
+  if (packs) {
+    state.weight = Weight(Temporary(call, moved, type)->flatten(1)).packed(context);
+  } else {
+    state.matrix = empty(moved.sizes(), {.dtype = type, .device = weight.device(),
+                                         .allocator = context.allocator, .stream = context.stream})
+                       .copy_(moved, context).flatten(1);
+    if (has_kernels) state.weight = Weight(state.matrix);
+  }
+  detail::release_file_pages(weight);
+  state_ = std::make_shared<const FiltersState>(std::move(state));
+}
+
+Dims Filters::sizes() const { return state_->sizes; }
+
+void convolve(const Tensor& out, const Tensor& x, const Filters& filters,
+              const ConvolveOptions& options, const Context& context) {
+  const FiltersState& state = FiltersState::of(filters);
+  const std::int64_t spatial = std::ssize(state.sizes) - 2;
+  const ScalarType type = detail::compute_type(state.dtype);
+  const detail::DtypeSet dtypes = is_floating_type(type) ? detail::kFloats : detail::DtypeSet{type};
+  Operation call("convolve", context);
+  call.input("x", x, dtypes);
+  Operation("convolve", context).input("out", out, dtypes);
+  if (x.dim() != spatial + 2 || x.size(1) != state.sizes[1] * state.groups || x.device() != state.device) {
+    call.refuse("x ", x, " on ", x.device(), " does not suit filters ", state.sizes, " in ", state.groups,
+                " groups on ", state.device);
+  }
+  if (out.dim() != x.dim() || out.size(0) != x.size(0) || out.size(1) != state.sizes[0]) {
+    call.refuse("out ", out, " does not suit x ", x, " and filters ", state.sizes);
+  }
+  const detail::DtypeSet added = state.weight.defined() ? detail::DtypeSet{kFloat32, kFloat16, kBFloat16} : dtypes;
+  call.optional_input("bias", options.bias, state.sizes[0], added);
+  call.optional_input("residual", options.residual, out.sizes(), added);
+  if (options.activation < Activation::None ||
+      options.activation > (is_floating_type(type) ? Activation::Silu : Activation::Relu)) {
+    call.refuse("no activation of ", type, " has the number ", static_cast<int>(options.activation));
+  }
+  const Dims stride = per_axis(call, "stride", options.stride, spatial, 1);
+  const Dims dilation = per_axis(call, "dilation", options.dilation, spatial, 1);
+  const Dims padding = per_axis(call, "padding", options.padding, spatial, 0);
+  Convolution job = {call, state, options, channels_last(x),
+                     options.residual.defined() ? channels_last(options.residual) : Tensor(),
+                     {nullptr, 0, state.groups, state.sizes[1]}};
+  for (std::int64_t i = 0; i < spatial; ++i) {
+    if (std::max(x.size(i + 2), out.size(i + 2)) > INT32_MAX) {
+      call.refuse("the sizes of ", x, " and ", out, " must be below 2^31");
+    }
+    job.axis(i) = {x.size(i + 2), out.size(i + 2), state.sizes[i + 2], stride[i], dilation[i], padding[i]};
+  }
+  call.produce(out, {out.dtype(), out.sizes()}, [&](const Tensor& to) {
+    call.write_dense(channels_last(to), type, [&](const Tensor& dense) {
+      state.weight.defined() ? job.by_kernels(dense) : job.by_products(dense);
+    });
+  });
+}
+
+}  // namespace plait::nn
