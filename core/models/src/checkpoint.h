@@ -18,6 +18,8 @@ class Checkpoint {
              Context context);
 
   bool is_gguf() const { return gguf_.has_value(); }
+  /// Empty for a folder.
+  const std::optional<io::GgufFile>& gguf() const { return gguf_; }
   /// config.json, or the metadata.
   const Settings& settings() const { return settings_; }
   Device device() const { return options_.device; }

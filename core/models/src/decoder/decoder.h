@@ -1,0 +1,80 @@
+#pragma once
+
+// The forward pass of every family, for any number of sequences at once.
+
+#include <plait/models/tokenizer.h>
+
+#include "checkpoint.h"
+#include "decoder/cache.h"
+#include "decoder/description.h"
+#include "layers.h"
+
+namespace plait::models {
+
+/// Immutable.
+struct Decoder {
+  struct Block {
+    /// Those that a family lacks are undefined.
+    Norm attention_norm, query_norm, key_norm, after_attention, mlp_norm, after_mlp;
+    /// One after another, their results are the queries, the keys and the values.
+    std::vector<Linear> projections;
+    Linear merge, gate, up, down;
+    nn::AttentionOptions attention;
+    /// The second is for a sequence of more than `longest_short` tokens.
+    nn::RopeOptions ropes[2];
+  };
+
+  explicit Decoder(Checkpoint& checkpoint);
+
+  DecoderDescription model;
+  Device device = Device::cpu();
+  Precision precision = Precision::Exact;
+  std::int64_t longest_short = INT64_MAX;
+  nn::Weight tokens, positions, head;
+  std::vector<Block> blocks;
+  Norm final_norm;
+};
+
+/// Told how many of a pass's tokens are done, and how many there are.
+using Progress = std::function<void(std::int64_t done, std::int64_t total)>;
+
+/// The buffers of a pass, which grow with use.
+class ForwardPass {
+ public:
+  struct Job {
+    Cache* cache;
+    /// How many of its last ids, none of them yet computed, to give logits for.
+    std::int64_t outputs;
+  };
+
+  ForwardPass(const Decoder& decoder, const Context& context)
+      : decoder_(decoder), model_(decoder.model), context_(context) {}
+
+  /// Computes what each cache lacks. `logits` has a row for each output, in order.
+  void run(std::span<const Job> jobs, const Tensor& logits, const Progress& progress = {});
+
+ private:
+  /// Some adjacent tokens of a sequence, and their place among the rows of the buffers.
+  struct Piece {
+    Cache* cache;
+    std::int64_t position, count, row, outputs;
+  };
+
+  void reserve(std::int64_t rows);
+  void run_pieces(const Tensor& logits);
+  Tensor embed();
+  void project(const Decoder::Block& block, const Tensor& x);
+  Tensor attend(std::size_t layer, const Tensor& x);
+  void feed_forward(const Decoder::Block& block, const Tensor& x);
+  void add_branch(const Tensor& x, const Linear& layer, const Tensor& input, const Norm& norm);
+
+  const Decoder& decoder_;
+  const DecoderDescription& model_;
+  const Context& context_;
+  std::vector<Piece> pieces_;
+  /// The ids in one row and their positions in another: on the CPU, and on the device.
+  Tensor host_inputs_, inputs_;
+  Tensor stream_, branch_, projected_, attended_, hidden_;
+};
+
+}  // namespace plait::models
