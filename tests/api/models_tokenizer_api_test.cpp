@@ -30,6 +30,11 @@ TEST_F(TokenizerApi, Encoding) {
   EXPECT_EQ(tokenizer.encode_pair("a", "b", options).ids, (Ids{7, 4}));
 }
 
+TEST_F(TokenizerApi, EncodingAChat) {
+  const models::RenderedChat chat = {.text = "a<s><s>", .data_ranges = {{4, 7}}};
+  EXPECT_EQ(tokenizer.encode(chat), (Ids{7, 1, 0, 0, 0}));
+}
+
 TEST_F(TokenizerApi, Decoding) {
   const models::DecodeOptions options = {.skip_special_tokens = true};
   EXPECT_EQ(tokenizer.decode(Ids{1, 7}), "<s> a");

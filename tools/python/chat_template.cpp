@@ -1,6 +1,7 @@
 #include "tools/python/chat_template.h"
 
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 #include <plait/message.h>
 #include <plait/models/chat_template.h>
 
@@ -49,8 +50,8 @@ JsonValue read_json(nb::handle value, int depth = 0) {
 }
 
 template <class Source, auto kRender>
-std::string render(const Source& self, const nb::sequence& messages, bool add_generation_prompt,
-                   const std::optional<nb::sequence>& tools, const nb::kwargs& variables) {
+auto render(const Source& self, const nb::sequence& messages, bool add_generation_prompt,
+            const std::optional<nb::sequence>& tools, const nb::kwargs& variables) {
   std::vector<models::ChatMessage> list;
   for (const nb::handle message : messages) {
     if (!nb::isinstance<nb::dict>(message)) refuse_type("a dict as a message", message);
@@ -67,16 +68,33 @@ std::string render(const Source& self, const nb::sequence& messages, bool add_ge
     }
     options.variables.emplace_back(name, read_json(value));
   }
-  return without_gil([&] { return (self.*kRender)(list, options).text; });
+  return without_gil([&] { return kRender(self, list, options); });
+}
+
+using Messages = std::vector<models::ChatMessage>;
+
+std::string text_of(const ChatTemplate& self, const Messages& messages,
+                    const models::ChatTemplateOptions& options) {
+  return self.render(messages, options).text;
+}
+
+std::string chat_text(const models::Tokenizer& self, const Messages& messages,
+                      const models::ChatTemplateOptions& options) {
+  return self.apply_chat_template(messages, options).text;
+}
+
+std::vector<models::TokenId> chat_ids(const models::Tokenizer& self, const Messages& messages,
+                                      const models::ChatTemplateOptions& options) {
+  return self.encode(self.apply_chat_template(messages, options));
 }
 
 template <auto kRender, class Source>
-void def_render(nb::class_<Source>& type, const char* name, const char* doc) {
+void def_render(nb::class_<Source>& type, const char* name, const char* result, const char* doc) {
   // nanobind would give `variables` no type.
   const std::string dicts = "collections.abc.Sequence[dict[str, typing.Any]]";
   const std::string signature = join_text("def ", name, "(self, messages: ", dicts,
                                           ", add_generation_prompt: bool = False, tools: ", dicts,
-                                          " | None = None, **variables: typing.Any) -> str");
+                                          " | None = None, **variables: typing.Any) -> ", result);
   type.def(name, render<Source, kRender>, "messages"_a, "add_generation_prompt"_a = false,
            "tools"_a = nb::none(), "variables"_a, nb::sig(signature.c_str()), doc);
 }
@@ -87,10 +105,10 @@ void bind_chat_template(nb::module_& models, nb::class_<models::Tokenizer>& toke
   nb::class_<ChatTemplate> type(models, "ChatTemplate",
                                 "A model's Jinja template. Threads may share one.");
   type.def(nb::init<std::string_view>(), "source"_a);
-  def_render<&ChatTemplate::render>(type, "render", "The conversation as the model reads it.");
-  def_render<&models::Tokenizer::apply_chat_template>(
-      tokenizer, "apply_chat_template",
-      "Renders the model's template. Encode the text with `add_special_tokens=False`.");
+  def_render<text_of>(type, "render", "str", "The conversation as the model reads it.");
+  def_render<chat_text>(tokenizer, "apply_chat_template", "str", "Renders the model's template.");
+  def_render<chat_ids>(tokenizer, "encode_chat", "list[int]",
+                       "The ids of the rendered chat. Special tokens in messages are plain text.");
 }
 
 }  // namespace plait::python

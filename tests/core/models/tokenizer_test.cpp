@@ -104,6 +104,29 @@ TEST_F(Tokenizing, MetaspacePrependsAsItsSchemeSays) {
   EXPECT_EQ(spelled(load(byte_fallback("always")), "a<s>a"), "▁a <s> ▁a");
 }
 
+TEST_F(Tokenizing, OnlyTheTemplateOfAChatWritesSpecialTokens) {
+  for (const std::string flags : {R"("special":true)", R"("special":true,"normalized":true)"}) {
+    const Tokenizer tokenizer = load(byte_level(flags));
+    EXPECT_EQ(tokenizer.encode(RenderedChat{"<m>a<m>a<m>", {{3, 8}}}), (Ids{7, 4, 7}));
+    EXPECT_EQ(tokenizer.encode(RenderedChat{"a<m>b<m>", {{0, 2}}}), (Ids{0, 1, 7}));
+    EXPECT_EQ(tokenizer.encode(RenderedChat{"<m>aa b", {{4, 6}}}), tokenizer.encode("<m>aa b"));
+  }
+  EXPECT_EQ(load(unigram()).encode(RenderedChat{"＜/s＞</s>", {{0, 8}}}), (Ids{2, 0, 1}));
+  EXPECT_ERROR(InvalidArgument, "whole characters",
+               load(unigram()).encode(RenderedChat{"é", {{0, 1}}}));
+}
+
+TEST_F(Tokenizing, AChatsDataIsFollowedThroughTheNormalizers) {
+  const Tokenizer tokenizer = load(file(
+      R"("added_tokens":[{"content":"M","special":true,"normalized":true}],
+         "normalizer":{"type":"Sequence","normalizers":[{"type":"NFKC"},{"type":"Strip"}]},)",
+      vocab({"a", " "}) + R"(,"merges":[])"));
+  const std::string data = "  ａａａ Ｍ";
+  const std::size_t size = data.size();
+  const RenderedChat chat = {data + "M" + data + "M", {{0, size}, {size + 1, 2 * size + 1}}};
+  EXPECT_EQ(tokenizer.encode(chat), (Ids{0, 0, 0, 1, 2, 1, 1, 0, 0, 0, 1, 2}));
+}
+
 TEST_F(Tokenizing, AnAddedTokenTakesTheSpacesThatItStrips) {
   EXPECT_EQ(spelled(load(byte_level(R"("lstrip":true,"rstrip":true)")), "a <m> b"), "a <m> b");
   EXPECT_EQ(spelled(load(byte_level()), "a <m> b"), "a Ġ <m> Ġb");

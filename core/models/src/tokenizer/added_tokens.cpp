@@ -1,5 +1,7 @@
 #include "tokenizer/added_tokens.h"
 
+#include <algorithm>
+
 #include "tokenizer/characters.h"
 
 namespace plait::models {
@@ -12,14 +14,20 @@ bool touches_word(std::string_view text, std::size_t begin, std::size_t end) {
 
 }  // namespace
 
+PlainRanges overlapping(PlainRanges ranges, TextRange part) {
+  return {std::ranges::upper_bound(ranges, part.begin, {}, &TextRange::end),
+          std::ranges::lower_bound(ranges, part.end, {}, &TextRange::begin)};
+}
+
 void AddedTokenFinder::add(std::string_view text, const AddedToken& token) {
   if (text.empty()) return;
   trie_.add(text, static_cast<std::int32_t>(tokens_.size()));
   tokens_.push_back(token);
+  has_special_ |= token.is_special;
   first_bytes_[static_cast<unsigned char>(text[0])] = true;
 }
 
-void AddedTokenFinder::split(Piece piece, bool skips_special, std::vector<TokenId>& ids,
+void AddedTokenFinder::split(Piece piece, PlainRanges plain, std::vector<TokenId>& ids,
                              const TakePiece& next) const {
   const std::string_view text = piece.text;
   std::size_t done = 0;
@@ -34,8 +42,10 @@ void AddedTokenFinder::split(Piece piece, bool skips_special, std::vector<TokenI
       longest = &tokens_[index];
       end = at + length;
     });
-    if (longest == nullptr || (skips_special && longest->is_special) ||
-        (longest->is_single_word && touches_word(text, at, end))) {
+    if (longest == nullptr || (longest->is_single_word && touches_word(text, at, end))) continue;
+    if (const PlainRanges hit = overlapping(plain, {at, end});
+        longest->is_special && !hit.empty()) {
+      end = std::min(end, hit.back().end);
       continue;
     }
     // A token of white space may lie within what the one before it has taken.

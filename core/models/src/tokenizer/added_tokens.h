@@ -22,18 +22,26 @@ struct AddedToken {
   bool strips_right = false;
 };
 
+/// The parts of a text in which special tokens are plain text, in order.
+using PlainRanges = std::span<const TextRange>;
+
+/// Those of `ranges` that overlap `part`.
+PlainRanges overlapping(PlainRanges ranges, TextRange part);
+
 class AddedTokenFinder {
  public:
   void add(std::string_view text, const AddedToken& token);
+  bool has_special() const { return has_special_; }
 
   /// Appends the tokens in `piece` to `ids`, and passes on the text between them, in order.
-  void split(Piece piece, bool skips_special, std::vector<TokenId>& ids,
+  void split(Piece piece, PlainRanges plain, std::vector<TokenId>& ids,
              const TakePiece& next) const;
 
  private:
   std::vector<AddedToken> tokens_;
   Trie trie_;
   std::bitset<256> first_bytes_;
+  bool has_special_ = false;
 };
 
 }  // namespace plait::models

@@ -3,6 +3,33 @@
 #include <plait/message.h>
 
 namespace plait::models {
+namespace {
+
+/// Where the ranges of `text` lie in its `part` once that is normalized. Each place follows from
+/// the one before, by normalizing from a visible ASCII character, which no step looks behind.
+std::vector<TextRange> normalized_ranges(const Pipeline& pipeline, std::string_view text,
+                                         TextRange part, PlainRanges ranges) {
+  std::size_t anchor = part.begin;
+  std::size_t last = part.begin;
+  std::size_t place = 0;
+  const auto advance = [&](std::size_t to) {
+    to = std::clamp(to, part.begin, part.end);
+    place += pipeline.normalize(text.substr(anchor, to - anchor)).size();
+    place -= pipeline.normalize(text.substr(anchor, last - anchor)).size();
+    for (; last < to; ++last) {
+      if (text[last] > ' ' && text[last] <= '~') anchor = last;
+    }
+    return place;
+  };
+  std::vector<TextRange> moved;
+  for (const TextRange range : ranges) {
+    const std::size_t begin = std::max(advance(range.begin), moved.empty() ? 0 : moved.back().end);
+    if (const std::size_t end = advance(range.end); end > begin) moved.push_back({begin, end});
+  }
+  return moved;
+}
+
+}  // namespace
 
 void check_growth(std::size_t size, std::size_t original) {
   if (size <= 64 * original + 4096) return;
@@ -49,10 +76,10 @@ std::string Pipeline::normalize(std::string_view text) const {
   return result;
 }
 
-std::vector<TokenId> Pipeline::encode(std::string_view text, bool split_special_tokens) const {
+std::vector<TokenId> Pipeline::encode(std::string_view text, PlainRanges plain) const {
   std::vector<TokenId> ids;
   ids.reserve(text.size() / 4);
-  const WordOutput out = {ids, split_special_tokens && !special.empty() ? &special : nullptr};
+  WordOutput out = {ids};
 
   // Step i is pre-tokenizer i, and the last is the model.
   std::vector<TakePiece> steps(pre_tokenizers.size() + 1);
@@ -69,11 +96,17 @@ std::vector<TokenId> Pipeline::encode(std::string_view text, bool split_special_
     };
   }
 
-  raw_tokens.split({text, true}, split_special_tokens, ids, [&](Piece piece) {
+  raw_tokens.split({text, true}, plain, ids, [&](Piece piece) {
+    const std::size_t begin = piece.text.data() - text.data();
+    const TextRange part = {begin, begin + piece.text.size()};
+    const PlainRanges within = overlapping(plain, part);
+    out.barred = within.empty() || special.empty() ? nullptr : &special;
+    std::vector<TextRange> moved;
+    if (normalized_tokens.has_special()) moved = normalized_ranges(*this, text, part, within);
     // Once the first character is dropped, nothing begins the text.
     const bool is_first =
         piece.is_first && !normalize(text.substr(0, char_length(text[0]))).empty();
-    normalized_tokens.split({normalize(piece.text), is_first}, split_special_tokens, ids, steps[0]);
+    normalized_tokens.split({normalize(piece.text), is_first}, moved, ids, steps[0]);
   });
   return ids;
 }

@@ -2,6 +2,7 @@
 #include <plait/models/tokenizer.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "model_file.h"
 #include "tokenizer/pipeline.h"
@@ -37,8 +38,9 @@ EncodedPair encode_input(const char* operation, const Pipeline& pipeline, const 
   }
   check_text(operation, first);
   check_text(operation, second);
-  std::vector<TokenId> texts[] = {pipeline.encode(first, options.split_special_tokens),
-                                  pipeline.encode(second, options.split_special_tokens)};
+  const TextRange everything = {0, SIZE_MAX};
+  const PlainRanges plain(&everything, options.split_special_tokens ? 1 : 0);
+  std::vector<TokenId> texts[] = {pipeline.encode(first, plain), pipeline.encode(second, plain)};
   if (options.max_length) truncate(texts[0], texts[1], *options.max_length - added);
 
   EncodedPair input;
@@ -50,6 +52,14 @@ EncodedPair encode_input(const char* operation, const Pipeline& pipeline, const 
     if (&layout == &pipeline.pair) input.type_ids.resize(input.ids.size(), part.type_id);
   }
   return input;
+}
+
+/// Caches and Ollama keep files under their hashes, so the name does not always tell.
+bool is_gguf(const std::filesystem::path& path) {
+  std::string magic(4, ' ');
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(path, ignored)) std::ifstream(path).read(magic.data(), 4);
+  return path.extension() == ".gguf" || magic == "GGUF";
 }
 
 std::optional<TokenId> if_token(TokenId id) {
@@ -64,7 +74,7 @@ Tokenizer Tokenizer::load(const std::filesystem::path& path) {
   auto state = std::make_shared<State>();
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(path, ignored);
-  if (!is_folder && path.extension() == ".gguf") {
+  if (!is_folder && is_gguf(path)) {
     read_gguf_tokenizer(path, *state);
     return Tokenizer(state);
   }
@@ -80,6 +90,20 @@ Tokenizer Tokenizer::load(const std::filesystem::path& path) {
 
 std::vector<TokenId> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
   return encode_input("Tokenizer::encode", *state_, state_->single, text, {}, options).ids;
+}
+
+std::vector<TokenId> Tokenizer::encode(const RenderedChat& chat) const {
+  check_text("Tokenizer::encode", chat.text);
+  std::size_t done = 0;
+  for (const auto [begin, end] : chat.data_ranges) {
+    if (begin < done || begin >= end || end > chat.text.size() ||
+        is_continuation(chat.text[begin]) || is_continuation(chat.text[end])) {
+      fail(ErrorCode::InvalidArgument, "Tokenizer::encode", "the data range from ", begin, " to ",
+           end, " must be whole characters of the text, after the range before it");
+    }
+    done = end;
+  }
+  return state_->encode(chat.text, chat.data_ranges);
 }
 
 EncodedPair Tokenizer::encode_pair(std::string_view first, std::string_view second,

@@ -50,6 +50,9 @@ class PLAIT_API Tokenizer {
 
   /// Throws `ErrorCode::InvalidArgument` unless `text` is UTF-8.
   std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
+  /// The ids of a rendered chat, with none added. A special token that overlaps one of its
+  /// `data_ranges` is plain text, so a message cannot end its turn or speak for another role.
+  std::vector<TokenId> encode(const RenderedChat& chat) const;
   /// Two texts as one input, as a reranker takes them.
   EncodedPair encode_pair(std::string_view first, std::string_view second,
                           const EncodeOptions& options = {}) const;
@@ -75,7 +78,7 @@ class PLAIT_API Tokenizer {
   /// The source of each chat template, by name. A model's only one is named `default`.
   const std::map<std::string, std::string>& chat_templates() const;
   /// Renders `tool_use` if there are tools and it exists, or else `default`, with the special
-  /// tokens as variables unless `options` has them. Encode the text without `add_special_tokens`.
+  /// tokens as variables unless `options` has them. Give the result to `encode`.
   /// Throws `ErrorCode::InvalidArgument` if there is no such template.
   RenderedChat apply_chat_template(const std::vector<ChatMessage>& messages,
                                    const ChatTemplateOptions& options = {}) const;
