@@ -3,7 +3,7 @@ find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 
 # The models see only plait's public headers. They name no library, so that the tests can link them
 # to a simulated GPU too.
-add_library(plait_examples STATIC decoder.cpp encoder.cpp gguf_names.cpp model_folder.cpp)
+add_library(plait_examples STATIC decoder.cpp gguf_names.cpp model_folder.cpp)
 target_compile_features(plait_examples PUBLIC cxx_std_20)
 target_include_directories(plait_examples PUBLIC ${PROJECT_SOURCE_DIR}/core/include)
 target_link_libraries(plait_examples PUBLIC nlohmann_json::nlohmann_json)
@@ -22,6 +22,8 @@ foreach(program generate embed)
   endif()
   install(TARGETS plait-${program})
 endforeach()
+
+target_link_libraries(plait-embed PRIVATE plait::models)
 
 # It looks for plait-generate beside itself.
 file(GENERATE OUTPUT $<TARGET_FILE_DIR:plait-generate>/plait-prompt INPUT prompt.py USE_SOURCE_PERMISSIONS)

@@ -7,6 +7,7 @@
 
 #include "tools/python/binding.h"
 #include "tools/python/chat_template.h"
+#include "tools/python/models.h"
 
 namespace plait::python {
 namespace {
@@ -14,14 +15,6 @@ namespace {
 using models::DecodeStream;
 using models::TokenId;
 using models::Tokenizer;
-
-/// Raises UnicodeEncodeError for a lone surrogate, where nanobind's caster would blame the type.
-std::string_view utf8_of(const nb::str& text) {
-  Py_ssize_t size = 0;
-  const char* bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
-  if (bytes == nullptr) throw nb::python_error();
-  return {bytes, static_cast<std::size_t>(size)};
-}
 
 void bind_tokenizer(nb::module_& module) {
   nb::class_<Tokenizer> type(module, "Tokenizer",
@@ -87,6 +80,7 @@ void bind_models(nb::module_& module) {
       module.def_submodule("models", "From a model's own files to token ids and text.");
   bind_tokenizer(models);
   bind_decode_stream(models);
+  bind_encoders(models);
 }
 
 }  // namespace plait::python

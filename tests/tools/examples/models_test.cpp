@@ -5,7 +5,6 @@
 #include "tests/support/heap_counter.h"
 #include "tests/tools/examples/tiny_models.h"
 #include "tools/examples/decoder.h"
-#include "tools/examples/encoder.h"
 #include "tools/examples/gguf_names.h"
 
 namespace plait::test {
@@ -50,15 +49,6 @@ TEST_P(NnModels, DecodersWithACacheMatchTheReferenceWithoutOne) {
     for (const ScalarType dtype : {kFloat32, kBFloat16}) {
       check_decoder({architecture, dtype}, device(), {18, 1, 1, 3});
     }
-  }
-}
-
-TEST_P(NnModels, BertMatchesTheReference) {
-  for (const ScalarType dtype : {kFloat32, kFloat16}) {
-    TinyModel model(Architecture::Bert, dtype);
-    const Tensor ids = from_values(some_ids(19), {.device = device()});
-    EXPECT_TRUE(
-        is_close(examples::embed(saved(model, device()), ids), model.forward(some_ids(19))));
   }
 }
 
@@ -133,10 +123,7 @@ TEST_F(NnModelsOnHost, WhatIsNotImplementedIsRefusedByName) {
   const auto with = [&](Architecture architecture, const std::string& key, const char* value) {
     TinyModel model(architecture, kFloat32);
     model.config[key] = value;
-    return refusal([&] {
-      if (architecture != Architecture::Bert) return void(Decoder(saved(model), 10));
-      examples::embed(saved(model), from_values(some_ids(10)));
-    });
+    return refusal([&] { Decoder(saved(model), 10); });
   };
   using enum Architecture;
   EXPECT_TRUE(
@@ -153,8 +140,6 @@ TEST_F(NnModelsOnHost, WhatIsNotImplementedIsRefusedByName) {
   EXPECT_TRUE(mentions(with(Gpt2, "n_embd", "null"), "n_embd is missing"));
   EXPECT_TRUE(mentions(with(Gpt2, "activation_function", R"("relu")"), "activation_function"));
   EXPECT_TRUE(mentions(with(Gpt2, "n_embd", "oops"), "is not a JSON object"));
-  EXPECT_TRUE(mentions(with(Bert, "position_embedding_type", R"("relative_key")"), "relative_key"));
-  EXPECT_TRUE(mentions(with(Bert, "max_position_embeddings", "9"), "10 tokens are past"));
 }
 
 }  // namespace

@@ -65,6 +65,8 @@ inline constexpr const char* kLoadTokenizer = "Tokenizer::load";
 void read_tokenizer_json(const std::filesystem::path& path, Pipeline& pipeline);
 /// The files that transformers keeps beside a tokenizer.json, which has been read.
 void read_tokenizer_settings(const std::filesystem::path& folder, Pipeline& pipeline);
+/// BERT's vocab.txt, and the files beside it.
+void read_word_list(const std::filesystem::path& folder, Pipeline& pipeline);
 void read_gguf_tokenizer(const std::filesystem::path& path, Pipeline& pipeline);
 
 }  // namespace plait::models
