@@ -96,6 +96,8 @@ endif()
 
 if(PLAIT_BUILD_TOOLS)
   add_subdirectory(tools/cli)
+endif()
+if(PLAIT_BUILD_TOOLS AND PLAIT_BUILD_MODELS)
   add_subdirectory(tools/examples)
 endif()
 if(PLAIT_BUILD_TESTS)

@@ -1,17 +1,16 @@
-"""Times plait-generate beside llama.cpp, on the same GGUF files and the same number of threads.
+"""Times plait beside llama.cpp, on the same GGUF files and the same number of threads.
 
     python bench/llama.py build/release/bin LLAMA_BIN speed FILE.gguf ...
-    python bench/llama.py build/release/bin LLAMA_BIN perplexity TOKENIZER.json TEXT FILE.gguf ...
+    python bench/llama.py build/release/bin LLAMA_BIN perplexity TEXT FILE.gguf ...
     python bench/llama.py build/release/bin LLAMA_BIN random FOLDER
 
 LLAMA_BIN holds llama-bench, llama-perplexity and llama-quantize, built for this processor. The two
-take turns. llama.cpp's figure is its best with and without flash attention and repacking, after a
-warm-up; plait starts afresh each time. `random` writes a model of a billion random weights.
+take turns. llama.cpp's figure is its best with and without flash attention and repacking. Both
+warm up first. `random` writes a model of a billion random weights.
 """
 
 import argparse
 import json
-import math
 import os
 import re
 import subprocess
@@ -47,17 +46,14 @@ def run(command: list[object], threads: int) -> Output:
         return Output(text.read(), log.read(), usage.ru_maxrss * 1024)
 
 
-def joined(ids: range | list[int]) -> str:
-    return ",".join(map(str, ids))
-
-
 def compare_speed(options: argparse.Namespace, file: Path, threads: int) -> None:
-    def ours(prompt: int, new_tokens: int) -> tuple[list[float], int]:
-        """The rates of decoding, if it decodes, and of reading the prompt; and the peak memory."""
-        command = [options.programs / "plait-generate", file, "--precision", "fast"]
-        command += ["--ids", joined(range(1000, 1000 + prompt)), "--max-new-tokens", new_tokens + 1]
+    def ours(prompt: int, new_tokens: int) -> tuple[float, int]:
+        """The rate of decoding, or with none that of reading the prompt; and the peak memory."""
+        command = [options.programs / "plait", "bench", "--model", file, "--precision", "fast"]
+        command += ["--prompt-tokens", prompt, "--new-tokens", new_tokens, "--rounds", 1, "--json"]
         output = run(command, threads)
-        return list(map(float, re.findall(r"([\d.]+) tokens/s", output.log))), output.peak_bytes
+        key = "decode_tokens_per_second" if new_tokens else "prompt_tokens_per_second"
+        return json.loads(output.text)[key], output.peak_bytes
 
     def theirs(flash: str, repacks: str, *work: object) -> tuple[list[float], int]:
         command = [options.llama / "llama-bench", "-m", file, "-t", threads, "-r", 1, "-o", "json"]
@@ -71,9 +67,9 @@ def compare_speed(options: argparse.Namespace, file: Path, threads: int) -> None
         for repacks in options.repack.split(","):
             (prompt, empty), peak = theirs(flash, repacks, "-p", PROMPT, "-n", NEW_TOKENS)
             decoding[empty] = repacks
-            (our_prompt,), our_peak = ours(PROMPT, 0)
+            our_prompt, our_peak = ours(PROMPT, 0)
             for side, figures in enumerate(
-                [(our_prompt, ours(1, NEW_TOKENS)[0][0], our_peak), (prompt, empty, peak)]
+                [(our_prompt, ours(0, NEW_TOKENS)[0], our_peak), (prompt, empty, peak)]
             ):
                 rates["prompt"][side].append(figures[0])
                 rates["empty"][side].append(figures[1])
@@ -81,7 +77,7 @@ def compare_speed(options: argparse.Namespace, file: Path, threads: int) -> None
     for flash in options.deep_flash.split(",") if options.depth else []:
         work = ["-p", 0, "-n", NEW_TOKENS, "-d", options.depth]
         rates["deep"][1] += theirs(flash, decoding[max(decoding)], *work)[0]
-        rates["deep"][0].append(ours(options.depth, NEW_TOKENS)[0][0])
+        rates["deep"][0].append(ours(options.depth, NEW_TOKENS)[0])
     cells = [
         f"{max(a):.0f} / {max(b):.0f} = {max(a) / max(b):.2f}x" if a else ""
         for a, b in rates.values()
@@ -104,25 +100,30 @@ def speed(options: argparse.Namespace) -> None:
 
 def perplexity(options: argparse.Namespace) -> None:
     """As llama-perplexity does, it scores the second half of each chunk."""
-    from tokenizers import Tokenizer
-
-    ids = Tokenizer.from_file(options.tokenizer).encode(options.text.read_text()).ids
-    chunks = min(options.chunks, len(ids) // PROMPT)
     threads = max(options.threads)
     print("| File | llama.cpp | plait, fast | plait, exact |\n" + "|---" * 4 + "|")
     for file in options.files:
         command = [options.llama / "llama-perplexity", "-m", file, "-f", options.text]
-        output = run([*command, "-c", PROMPT, "--chunks", chunks, "-t", threads], threads)
+        output = run([*command, "-c", PROMPT, "--chunks", options.chunks, "-t", threads], threads)
         figures = [float(re.findall(r"PPL = ([\d.]+)", output.text + output.log)[0])]
         for precision in ("fast", "exact"):
-            scores: list[float] = []
-            for start in range(0, chunks * PROMPT, PROMPT):
-                middle = start + PROMPT // 2 + 1
-                command = [options.programs / "plait-generate", file, "--precision", precision]
-                command += ["--ids", joined(ids[start:middle])]
-                command += ["--score", joined(ids[middle : start + PROMPT])]
-                scores += map(float, run(command, threads).text.split(","))
-            figures.append(math.exp(-sum(scores) / len(scores)))
+            command = [
+                options.programs / "plait",
+                "perplexity",
+                file,
+                options.text,
+                "--window",
+                PROMPT,
+            ]
+            command += [
+                "--unscored",
+                PROMPT // 2,
+                "--windows",
+                options.chunks,
+                "--precision",
+                precision,
+            ]
+            figures.append(float(run(command, threads).text))
         print(f"| {file.stem} | {' | '.join(f'{each:.3f}' for each in figures)} |", flush=True)
 
 
@@ -176,13 +177,12 @@ def main() -> None:
     parser.add_argument("--flash", default="on,off", help="llama.cpp's settings to try")
     parser.add_argument("--deep-flash", default="on,off", help="likewise, in the long context")
     parser.add_argument("--repack", default="0,1", help="likewise")
-    parser.add_argument("--chunks", type=int, default=8, help="of the text, at most")
+    parser.add_argument("--chunks", type=int, default=4, help="the text must have so many")
     commands = parser.add_subparsers(required=True)
     for command in (speed, perplexity, random):
         own = commands.add_parser(command.__name__)
         own.set_defaults(command=command)
         if command is perplexity:
-            own.add_argument("tokenizer")
             own.add_argument("text", type=Path)
         if command is random:
             own.add_argument("folder", type=Path)

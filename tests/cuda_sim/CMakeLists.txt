@@ -30,6 +30,11 @@ set_target_properties(plait_traced_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OF
 add_executable(plait_race_tests)
 target_link_libraries(plait_race_tests PRIVATE plait_suite plait_cuda_suite plait_simulator_suite
   plait_host plait_cuda plait_traced_kernels plait_cuda_simulator)
+if(PLAIT_BUILD_MODELS)  # as objects, since the library would bring the other kernels with it
+  include(${PROJECT_SOURCE_DIR}/core/models/dependencies.cmake)
+  target_sources(plait_race_tests PRIVATE $<TARGET_OBJECTS:plait_models> $<TARGET_OBJECTS:plait_models_suite>)
+  target_link_libraries(plait_race_tests PRIVATE plait::pcre2-8 plait::utf8proc)
+endif()
 foreach(shard 0 1)  # the simulator runs on one thread
   add_test(NAME plait_race_tests_${shard} COMMAND plait_race_tests --gtest_brief=1 --gtest_filter=*/cuda:Cuda*:Simulator.*)
   # plait_tests runs in the opposite order.

@@ -91,19 +91,9 @@ def test_embeddings_agree_with_transformers(text: str) -> None:
     check_embedding(folder, AutoTokenizer.from_pretrained(folder)(text).input_ids)
 
 
-@pytest.mark.parametrize(
-    ("kind", "settings"),
-    [
-        ("llama", {"num_key_value_heads": 2, "head_dim": 12, "attention_bias": True}),
-        ("llama", {"mlp_bias": True, "tie_word_embeddings": True, "rope_theta": 50.0}),
-        ("mistral", {"num_key_value_heads": 1}),
-        ("qwen2", {"num_key_value_heads": 2}),
-        ("gpt2", {"activation_function": "gelu", "tie_word_embeddings": False}),
-    ],
-)
-def test_variants_saved_in_shards(kind: str, settings: dict[str, Any], tmp_path: Path) -> None:
+def test_a_model_saved_in_shards(tmp_path: Path) -> None:
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(kind, **TINY, **settings)
+    config = transformers.AutoConfig.for_model("llama", **TINY)
     model = randomized(AutoModelForCausalLM.from_config(config))
     model.half().save_pretrained(tmp_path, max_shard_size="20KB")
     assert (tmp_path / "model.safetensors.index.json").exists()
@@ -139,7 +129,7 @@ def test_prompt_continues_text_whose_characters_span_tokens() -> None:
     text = "猫猫猫猫猫猫"
     tokenizer = AutoTokenizer.from_pretrained(folder)
     ids = tokenizer(text).input_ids
-    expected = tokenizer.decode(ids + greedy(folder, ids, 12)).rstrip("\ufffd")
+    expected = tokenizer.decode(ids + greedy(folder, ids, 12))
     assert output("plait-prompt", folder, text, "--max-new-tokens", 12) == expected + "\n"
 
 

@@ -1,14 +1,14 @@
-// The command line. CLI11 is slow to compile, so only this file includes it.
+// The command line.
 
 #include <sys/resource.h>
 
-#include <CLI/CLI.hpp>
 #include <csignal>
 #include <iostream>
 #include <map>
 #include <utility>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/options.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/text.h"
 
@@ -19,18 +19,13 @@ constexpr int kFailure = 1;
 constexpr int kUsageError = 2;
 
 constexpr const char* kExamples = R"(Examples:
+  plait generate HuggingFaceTB/SmolLM2-135M-Instruct "What is the capital of France?"
   plait inspect model.safetensors
   plait convert model.safetensors out.safetensors --dtype bfloat16
   plait convert model.safetensors out.safetensors --dtype float8_e4m3fn --scale channel
   plait convert model.gguf out.gguf --weights q4_k
   plait explain 'f32[8,3,224,224]' --permute 0,2,3,1
   plait bench 'f32[4096,4096]' --transpose 0,1 --dtype bf16)";
-
-/// The value of an option of `command` that is given at most once.
-std::optional<std::string> given(const CLI::App& command, const std::string& name) {
-  const CLI::results_t& values = command.get_option(name)->results();
-  return values.empty() ? std::nullopt : std::optional(values[0]);
-}
 
 std::optional<ScalarType> given_dtype(const CLI::App& command) {
   const std::optional<std::string> text = given(command, "--dtype");
@@ -46,10 +41,6 @@ std::optional<Granularity> given_scaling(const CLI::App& command) {
 std::optional<nn::WeightFormat> given_weights(const CLI::App& command) {
   const std::optional<std::string> text = given(command, "--weights");
   return text ? std::optional(nn::parse_weight_format(*text)) : std::nullopt;
-}
-
-CLI::Option* add_text(CLI::App* command, const char* name, const char* form, const char* help) {
-  return command->add_option(name, CLI::callback_t(), help)->type_name(form);
 }
 
 void add_inspect(CLI::App& app) {
@@ -120,16 +111,16 @@ void add_explain(CLI::App& app) {
 }
 
 void add_bench(CLI::App& app) {
-  CLI::App* command =
-      app.add_subcommand("bench", "Time the copy of a view, or some typical ones, beside memcpy");
-  add_text(command, "--device", "DEVICE", "cpu (the default), cuda or cuda:N");
-  add_text(command, "--threads", "N", "How many threads the CPU may use")
-      ->check(CLI::Range(1, 1024).description(""));
+  CLI::App* command = app.add_subcommand("bench", "Time copies beside memcpy, or a language model");
+  add_device_and_threads(command);
   add_workload(command);
+#ifdef PLAIT_HAS_MODELS
+  add_model_commands(app, command);
+#endif
   command->callback([command] {
-    if (command->count("--threads") > 0) {
-      set_num_threads(command->get_option("--threads")->as<int>());
-    }
+#ifdef PLAIT_HAS_MODELS
+    if (command->count("--model") > 0) return run_model_bench(*command);
+#endif
     bench(given_workload(*command), parse_device(given(*command, "--device").value_or("cpu")));
   });
 }
@@ -161,8 +152,16 @@ std::string describe_misuse(CLI::App& app, const CLI::ParseError& error) {
   return message + ", or see plait --help";
 }
 
+void parse_and_run(CLI::App& app, int argc, char** argv) try {
+  app.parse(argc, argv);
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::Cancelled) throw_if_interrupted();
+  throw;
+}
+
 int run(int argc, char** argv) {
-  CLI::App app("Inspects and converts tensor files, and explains and times copies.", "plait");
+  CLI::App app("Runs models, inspects and converts tensor files, and explains and times copies.",
+               "plait");
   app.footer(kExamples);
   app.set_version_flag("--version", "plait " + version());
   app.require_subcommand(0, 1);
@@ -174,12 +173,20 @@ int run(int argc, char** argv) {
   add_bench(app);
   for (CLI::App* command : app.get_subcommands({})) command->footer("");
   try {
-    app.parse(argc, argv);
+    parse_and_run(app, argc, argv);
   } catch (const CLI::Success& request) {  // --help and --version
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     print_message(describe_misuse(app, error));
     return kUsageError;
+  } catch (const Interrupted& interrupt) {
+    const std::string name = app.get_subcommands()[0]->get_name();
+    print_message(name + ": interrupted by " + interrupt.name() +
+                  (name == "convert" ? "; no file was written or changed" : ""));
+    // Dying by the signal, unlike any exit status, also stops a shell loop round the command.
+    std::signal(interrupt.signal, SIG_DFL);
+    std::raise(interrupt.signal);
+    return kFailure;
   }
   if (app.get_subcommands().empty()) {
     bench(std::nullopt, Device::cpu());
@@ -199,12 +206,6 @@ int main(int argc, char** argv) {
     const int status = run(argc, argv);
     if (std::cout.flush()) return status;
     print_message("cannot write to standard output");
-  } catch (const Interrupted& interrupt) {
-    print_message(std::string("convert: interrupted by ") + interrupt.name() +
-                  "; no file was written or changed");
-    // Dying by the signal, unlike any exit status, also stops a shell loop round the command.
-    std::signal(interrupt.signal, SIG_DFL);
-    std::raise(interrupt.signal);
   } catch (const std::bad_alloc&) {
     print_message("out of memory");
   } catch (const std::exception& error) {

@@ -28,10 +28,11 @@ char32_t take_character(std::string_view& text) {
   return c;
 }
 
+bool is_control(char32_t c) { return c < 0x20 || (c >= 0x7f && c < 0xa0); }
+
 bool needs_escape(char32_t c) {
-  const bool control = c < 0x20 || (c >= 0x7f && c < 0xa0);
   const bool breaks_or_reorders = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
-  return control || breaks_or_reorders || c == kReplacement;
+  return is_control(c) || breaks_or_reorders || c == kReplacement;
 }
 
 std::string escape(std::string_view text, std::string_view backslashed) {
@@ -56,6 +57,17 @@ std::string escape(std::string_view text, std::string_view backslashed) {
 }  // namespace
 
 std::string printable(std::string_view text) { return escape(text, ""); }
+
+std::string without_controls(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const std::string_view before = text;
+    const char32_t c = take_character(text);
+    if (!is_control(c) || c == '\t' || c == '\n')
+      result += before.substr(0, before.size() - text.size());
+  }
+  return result;
+}
 
 std::string quote(std::string_view text) { return '"' + escape(text, "\"\\") + '"'; }
 

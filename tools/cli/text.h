@@ -12,6 +12,10 @@ namespace plait::cli {
 /// Replaces whatever could break a line or drive a terminal with its JSON escape.
 std::string printable(std::string_view text);
 
+/// Drops the control characters but tab and newline, so that a model's text cannot drive a
+/// terminal.
+std::string without_controls(std::string_view text);
+
 /// In double quotes, as a JSON string that is also `printable`.
 std::string quote(std::string_view text);
 

@@ -14,11 +14,11 @@ namespace examples {
 namespace {
 
 /// Takes a list as it is typed, or as Python prints it: "1,2", "1 2", "[1, 2]".
-std::vector<std::int64_t> parse_ids(const std::string& option, std::string text) {
+std::vector<plait::models::TokenId> parse_ids(const std::string& option, std::string text) {
   std::replace_if(
       text.begin(), text.end(), [](char c) { return c == ',' || c == '[' || c == ']'; }, ' ');
   std::istringstream words(text);
-  std::vector<std::int64_t> ids;
+  std::vector<plait::models::TokenId> ids;
   for (std::string word; words >> word;) {
     const char* last = word.data() + word.size();
     const auto [end, error] = std::from_chars(word.data(), last, ids.emplace_back());
@@ -30,7 +30,7 @@ std::vector<std::int64_t> parse_ids(const std::string& option, std::string text)
   return ids;
 }
 
-void add_ids(CLI::App& app, const std::string& name, std::vector<std::int64_t>& ids,
+void add_ids(CLI::App& app, const std::string& name, std::vector<plait::models::TokenId>& ids,
              const std::string& description) {
   const auto parse = [name, &ids](const std::string& text) { ids = parse_ids(name, text); };
   app.add_option_function<std::string>(name, parse, description)->type_name("ID,ID,..");
@@ -47,7 +47,7 @@ int report(const CLI::App& app, std::string message, int status) {
 
 int run_program(Program program, int argc, char** argv, void (*run)(const Request&)) {
   const bool generates = program == Program::Generate;
-  CLI::App app(generates ? "Continues token ids greedily with a GPT-2 or Llama-style model."
+  CLI::App app(generates ? "Continues token ids greedily with a language model."
                          : "Prints a BERT model's mean-pooled, normalised embedding of token ids.",
                generates ? "plait-generate" : "plait-embed");
   Request request;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plait/device.h>
+#include <plait/models/tokenizer.h>
 #include <plait/nn/weight.h>
 
 #include <cstdint>
@@ -14,11 +15,11 @@ enum class Program { Generate, Embed };
 
 struct Request {
   std::filesystem::path folder;
-  std::vector<std::int64_t> ids;
+  std::vector<plait::models::TokenId> ids;
   plait::Device device = plait::Device::cpu();
   std::int64_t max_new_tokens = 32;
-  std::vector<std::int64_t> stop_ids;
-  std::vector<std::int64_t> scored_ids;
+  std::vector<plait::models::TokenId> stop_ids;
+  std::vector<plait::models::TokenId> scored_ids;
   std::optional<plait::Precision> precision;
 };
 

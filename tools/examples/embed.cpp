@@ -1,6 +1,5 @@
 // plait-embed
 
-#include <plait/message.h>
 #include <plait/models/embedder.h>
 
 #include <iostream>
@@ -13,18 +12,11 @@ namespace examples {
 namespace {
 
 void print_embedding(const Request& request) {
-  std::vector<plait::models::TokenId> ids;
-  for (const std::int64_t id : request.ids) {
-    if (!std::in_range<plait::models::TokenId>(id)) {
-      plait::fail(plait::ErrorCode::OutOfRange, "--ids", "no model has the id ", id);
-    }
-    ids.push_back(static_cast<plait::models::TokenId>(id));
-  }
   const auto model =
       plait::models::Embedder::load(request.folder, {.device = request.device, .ids_only = true});
   std::cout.precision(std::numeric_limits<float>::max_digits10);
   const char* separator = "";
-  for (const float value : model.embed_ids({ids}, {.normalize = true}).to_vector<float>()) {
+  for (const float value : model.embed_ids({request.ids}, {.normalize = true}).to_vector<float>()) {
     std::cout << std::exchange(separator, ",") << value;
   }
   std::cout << '\n';

@@ -1,64 +1,60 @@
 // plait-generate: prints each new token's id as soon as it is known.
 
+#include <plait/message.h>
+#include <plait/models/language_model.h>
 #include <plait/ops.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <iostream>
+#include <utility>
 
 #include "command_line.h"
-#include "decoder.h"
 
 namespace examples {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using plait::models::LanguageModel;
 
-double per_second(std::int64_t tokens, Clock::duration time) {
-  return static_cast<double>(tokens) / std::chrono::duration<double>(time).count();
-}
-
-void score(const Request& request, const ModelFolder& folder, const Tensor& prompt) {
-  const Tensor ids = plait::from_values(request.scored_ids, {.device = request.device});
-  Decoder decoder(folder, prompt.size(0) + ids.size(0) - 1, request.precision);
-  for (std::int64_t i = 0; i < ids.size(0); ++i) {
-    const Tensor logits = decoder.feed(i == 0 ? prompt : ids.narrow(0, i - 1, 1));
-    const Tensor chosen = gather(log_softmax(logits, 0), 0, ids.narrow(0, i, 1));
-    std::cout << (i > 0 ? "," : "") << chosen.item<float>();
+void score(const Request& request, const LanguageModel& model) {
+  plait::models::Sequence sequence(model);
+  plait::models::TokenIds fed = request.ids;
+  const char* separator = "";
+  for (const auto& id : request.scored_ids) {
+    const plait::Tensor scores = log_softmax(sequence.feed(std::exchange(fed, {&id, 1})), 0);
+    std::cout << std::exchange(separator, ",") << scores[id].item<float>();
   }
   std::cout << '\n';
 }
 
 void generate(const Request& request) {
-  const ModelFolder folder(request.folder, request.device);
-  const Tensor prompt = plait::from_values(request.ids, {.device = request.device});
-  if (!request.scored_ids.empty()) return score(request, folder, prompt);
+  const LanguageModel model = LanguageModel::load(
+      request.folder, {.device = request.device, .precision = request.precision, .ids_only = true});
+  const std::int64_t count =
+      request.scored_ids.empty() ? request.max_new_tokens : std::ssize(request.scored_ids);
   // The last new token is never fed back.
-  Decoder decoder(folder, prompt.size(0) + std::max<std::int64_t>(request.max_new_tokens - 1, 0),
-                  request.precision);
-  const Tensor next = folder.buffer({1}, plait::kInt64);
-
-  const Clock::time_point started = Clock::now();
-  nn::argmax(next, decoder.feed(prompt));
-  auto id = next.item<std::int64_t>();
-  const Clock::time_point prompt_read = Clock::now();
-  std::int64_t printed = 0;
-  while (printed < request.max_new_tokens && std::cout) {
-    std::cout << (printed++ > 0 ? "," : "") << id << std::flush;
-    const bool stop = std::count(request.stop_ids.begin(), request.stop_ids.end(), id) > 0;
-    if (stop || printed == request.max_new_tokens) break;
-    nn::argmax(next, decoder.feed(next));
-    id = next.item<std::int64_t>();
+  const std::int64_t length = std::ssize(request.ids) + std::max<std::int64_t>(count - 1, 0);
+  if (length > model.context_length()) {
+    throw std::runtime_error(plait::join_text(length, " tokens are past the model's context of ",
+                                              model.context_length(), "; use fewer"));
   }
+  if (!request.scored_ids.empty()) return score(request, model);
+
+  const char* separator = "";
+  const plait::models::Completion result = model.complete(
+      {request.ids}, {.max_new_tokens = count, .stop_ids = request.stop_ids, .ignore_eos = true},
+      [&](const plait::models::NewToken& token) {
+        return !(std::cout << std::exchange(separator, ",") << token.id << std::flush).fail();
+      })[0];
   std::cout << std::endl;
-
-  if (printed > 1) {
+  if (result.ids.size() > 1) {
     std::fprintf(stderr, "%.1f tokens/s decoding, ",
-                 per_second(printed - 1, Clock::now() - prompt_read));
+                 static_cast<double>(result.ids.size() - 1) / result.decode_seconds);
   }
-  std::fprintf(stderr, "%.1f tokens/s reading the prompt\n",
-               per_second(prompt.size(0), prompt_read - started));
+  if (!result.ids.empty()) {
+    std::fprintf(stderr, "%.1f tokens/s reading the prompt\n",
+                 static_cast<double>(result.prompt_tokens) / result.prompt_seconds);
+  }
 }
 
 }  // namespace

@@ -21,7 +21,9 @@ std::string read_text(nb::handle text) {
   return {bytes.c_str(), bytes.size()};
 }
 
-JsonValue read_json(nb::handle value, int depth = 0) {
+}  // namespace
+
+JsonValue read_json(nb::handle value, int depth) {
   if (depth > JsonValue::kMaxDepth) {
     fail(ErrorCode::OutOfRange, kOperation, "nested over ", JsonValue::kMaxDepth, " deep");
   }
@@ -48,6 +50,26 @@ JsonValue read_json(nb::handle value, int depth = 0) {
   for (const nb::handle element : value) elements.push_back(read_json(element, depth + 1));
   return JsonValue::array(std::move(elements));
 }
+
+nb::object to_python(const JsonValue& json) {
+  return std::visit(
+      []<class T>(const T& value) -> nb::object {
+        if constexpr (std::is_same_v<T, JsonValue::Array>) {
+          nb::list list;
+          for (const JsonValue& element : value) list.append(to_python(element));
+          return list;
+        } else if constexpr (std::is_same_v<T, JsonValue::Object>) {
+          const nb::dict members;
+          for (const auto& [key, member] : value) members[nb::cast(key)] = to_python(member);
+          return members;
+        } else {
+          return nb::cast(value);
+        }
+      },
+      json.value());
+}
+
+namespace {
 
 template <class Source, auto kRender>
 auto render(const Source& self, const nb::sequence& messages, bool add_generation_prompt,

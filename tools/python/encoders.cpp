@@ -36,13 +36,6 @@ class HeldTexts {
   nb::list held_;
 };
 
-/// Runs `work(context)` while other threads run, until it ends or a signal's handler raises.
-template <class Work>
-auto interruptibly(const Work& work) {
-  Signals signals;
-  return without_gil([&] { return work(Context{.cancellation = &signals}); });
-}
-
 std::vector<EncodedPair> inputs_of(Ids ids, std::optional<Ids> type_ids) {
   if (type_ids && type_ids->size() != ids.size()) {
     throw nb::value_error("type_ids must have a list for each list of ids");
@@ -57,21 +50,9 @@ std::vector<EncodedPair> inputs_of(Ids ids, std::optional<Ids> type_ids) {
 
 template <class Model>
 nb::class_<Model> bind_model(nb::module_& module, const char* name, const char* summary) {
-  return nb::class_<Model>(module, name, summary)
-      .def_static(
-          "load",
-          [](const std::filesystem::path& path, Like<Device> device,
-             const std::optional<std::string>& weights, const std::optional<std::string>& precision,
-             bool ids_only) {
-            const models::LoadOptions options = {
-                read(device), weights.value_or(""),
-                precision ? std::optional(parse_precision(*precision)) : std::nullopt, ids_only};
-            return interruptibly([&](const Context& c) { return Model::load(path, options, c); });
-          },
-          "path"_a, "device"_a = "cpu", "weights"_a = nb::none(), "precision"_a = nb::none(),
-          nb::kw_only(), "ids_only"_a = false,
-          "From a model's folder. `weights`, such as q8_0, quantizes it.")
-      .def_prop_ro("max_length", &Model::max_length, "The tokens that a text is cut to.")
+  nb::class_<Model> type(module, name, summary);
+  def_load(type, "From a model's folder. `weights`, such as q8_0, quantizes it.");
+  return type.def_prop_ro("max_length", &Model::max_length, "The tokens that a text is cut to.")
       .def_prop_ro(
           "tokenizer", [](const Model& self) { return self.tokenizer(); },
           "None if the model takes only ids.");

@@ -77,10 +77,11 @@ void bind_decode_stream(nb::module_& module) {
 
 void bind_models(nb::module_& module) {
   nb::module_ models =
-      module.def_submodule("models", "From a model's own files to token ids and text.");
+      module.def_submodule("models", "From a model's own files to text or vectors.");
   bind_tokenizer(models);
   bind_decode_stream(models);
   bind_encoders(models);
+  bind_language_model(models);
 }
 
 }  // namespace plait::python

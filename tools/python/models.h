@@ -2,20 +2,47 @@
 
 // What the files of the submodule `models` share.
 
-#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <plait/models/load_options.h>
 
 #include <string_view>
+
+#include "tools/python/binding.h"
 
 namespace plait::python {
 
 /// Raises UnicodeEncodeError for a lone surrogate, where nanobind's caster would blame the type.
-inline std::string_view utf8_of(const nanobind::str& text) {
+inline std::string_view utf8_of(const nb::str& text) {
   Py_ssize_t size = 0;
   const char* bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
-  if (bytes == nullptr) throw nanobind::python_error();
+  if (bytes == nullptr) throw nb::python_error();
   return {bytes, static_cast<std::size_t>(size)};
 }
 
-void bind_encoders(nanobind::module_& models);
+/// Runs `work(context)` while other threads run, until it ends or a signal's handler raises.
+template <class Work>
+auto interruptibly(const Work& work) {
+  Signals signals;
+  return without_gil([&] { return work(Context{.cancellation = &signals}); });
+}
+
+template <class Model>
+void def_load(nb::class_<Model>& type, const char* summary) {
+  type.def_static(
+      "load",
+      [](const std::filesystem::path& path, Like<Device> device,
+         const std::optional<std::string>& weights, const std::optional<std::string>& precision,
+         bool ids_only) {
+        const models::LoadOptions options = {
+            read(device), weights.value_or(""),
+            precision ? std::optional(parse_precision(*precision)) : std::nullopt, ids_only};
+        return interruptibly([&](const Context& c) { return Model::load(path, options, c); });
+      },
+      "path"_a, "device"_a = "cpu", "weights"_a = nb::none(), "precision"_a = nb::none(),
+      nb::kw_only(), "ids_only"_a = false, summary);
+}
+
+void bind_encoders(nb::module_& models);
+void bind_language_model(nb::module_& models);
 
 }  // namespace plait::python

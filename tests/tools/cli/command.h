@@ -25,6 +25,7 @@ struct Outcome {
 struct Surroundings {
   int error_stream = -1;  // in place of capturing standard error
   rlim_t max_file_bytes = RLIM_INFINITY;
+  const char* input = "/dev/null";  // a file of the folder
 };
 
 class Command : public testing::Test, protected ScratchFiles {
@@ -47,7 +48,9 @@ class Command : public testing::Test, protected ScratchFiles {
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::signal(number, SIG_DFL);
     dup2(out, STDOUT_FILENO);
     dup2(err, STDERR_FILENO);
-    if (chdir(folder.c_str()) == 0) execv(argv[0], argv.data());
+    if (chdir(folder.c_str()) == 0 && dup2(open(surroundings.input, O_RDONLY), STDIN_FILENO) == 0) {
+      execv(argv[0], argv.data());
+    }
     _exit(127);
   }
 
@@ -56,6 +59,8 @@ class Command : public testing::Test, protected ScratchFiles {
     waitpid(child, &status, 0);
     return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), drain(out_), drain(err_)};
   }
+
+  bool has_printed() const { return lseek(fileno(out_), 0, SEEK_CUR) > 0; }
 
   Outcome run(const Arguments& arguments) { return finish(start(arguments)); }
 

@@ -51,11 +51,9 @@ LanguageModel LanguageModel::load(const std::filesystem::path& path, const LoadO
                                   const Context& context) {
   Checkpoint checkpoint(kLoadModel, path, options, context);
   auto state = std::make_shared<State>(checkpoint);
-  if (!options.ids_only) {
-    state->tokenizer = load_tokenizer(path, checkpoint);
-    state->generation =
-        read_generation_config(path, checkpoint, std::get_if<Tokenizer>(&state->tokenizer));
-  }
+  if (!options.ids_only) state->tokenizer = load_tokenizer(path, checkpoint);
+  state->generation =
+      read_generation_config(path, checkpoint, std::get_if<Tokenizer>(&state->tokenizer));
   return LanguageModel(std::move(state));
 }
 

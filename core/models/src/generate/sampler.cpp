@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <numeric>
 #include <random>
 
 namespace plait::models {
@@ -101,21 +102,23 @@ struct Sampler::State {
     candidates.assign({{1, likeliest}});
     if (temperature == 0) return 1;
 
+    if (!largest.empty()) {
+      std::ranges::partial_sort_copy(values, largest, std::greater());
+      std::ranges::replace_if(
+          values, [&](float value) { return value < largest.back(); }, -INFINITY);
+    }
     // Relative to the peak, so that no temperature overflows.
     const OpOptions in_place = {on_host, scores};
-    mul(sub(scores, peak, in_place), std::clamp<double>(1 / temperature, FLT_MIN, FLT_MAX),
-        in_place);
-    exp(scores, in_place);
-    std::ranges::partial_sort_copy(values, largest, std::greater());
-    return select(values, largest.empty() ? 0 : largest.back());
+    const double factor = std::clamp<double>(1 / temperature, FLT_MIN, FLT_MAX);
+    exp(mul(sub(scores, peak, in_place), factor, in_place), in_place);
+    return select(values);
   }
 
-  double select(std::span<const float> weights, float least_of_k) {
-    double all = 0;
-    for (const float weight : weights) all += weight >= least_of_k ? weight : 0;
+  double select(std::span<const float> weights) {
+    const double all = std::accumulate(weights.begin(), weights.end(), 0.0);
     // Weights below this add up to less than top_p drops, and so need no sorting.
     const double slight = (1 - top_p) * all / static_cast<double>(weights.size());
-    const double least = std::max<double>({least_of_k, min_p, std::min(slight, 1.0), FLT_TRUE_MIN});
+    const double least = std::max<double>({min_p, std::min(slight, 1.0), FLT_TRUE_MIN});
     candidates.clear();
     for (std::size_t id = 0; id < weights.size(); ++id) {
       if (weights[id] >= least) candidates.push_back({weights[id], static_cast<TokenId>(id)});

@@ -6,13 +6,13 @@
 #include <plait/models/tokenizer.h>
 #include <plait/tensor.h>
 
-#include <concepts>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 namespace plait::models {
@@ -61,13 +61,13 @@ class PLAIT_API LanguageModel {
                                     const GenerateOptions& options = {},
                                     const TokenCallback& on_token = {},
                                     const Context& context = {}) const;
-  template <std::same_as<const char*> Text>
-  std::vector<std::string> generate(std::initializer_list<Text> prompts,
-                                    const GenerateOptions& options = {},
-                                    const TokenCallback& on_token = {},
-                                    const Context& context = {}) const {
-    return generate(std::vector<std::string>(prompts.begin(), prompts.end()), options, on_token,
-                    context);
+  /// So that `{1, 2}` means ids, and `{"a", "b"}` two texts.
+  template <class T,
+            class Element = std::conditional_t<std::is_same_v<T, TokenId>, TokenId, std::string>>
+  std::vector<Element> generate(std::initializer_list<T> list, const GenerateOptions& options = {},
+                                const TokenCallback& on_token = {},
+                                const Context& context = {}) const {
+    return generate(std::vector<Element>(list.begin(), list.end()), options, on_token, context);
   }
 
   /// All that is known of each text. Up to 32 decode at once, and the next starts when one ends.

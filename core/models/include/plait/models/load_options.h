@@ -16,7 +16,7 @@ struct LoadOptions {
   std::string weights = {};
   /// Unset means `Fast` with quantized weights, and `Exact` otherwise.
   std::optional<Precision> precision = {};
-  /// Reads only the model's settings and weights. It then takes ids, and no text.
+  /// Leaves the tokenizer unread. The model then takes ids, and no text.
   bool ids_only = false;
 };
 

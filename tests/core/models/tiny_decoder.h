@@ -14,17 +14,17 @@
 
 namespace plait::test {
 
-enum class Architecture { Gpt2, Llama, Bert };
+enum class Architecture { Gpt2, Llama, Gemma2 };
 
-class TinyModel {
+class TinyDecoder {
  public:
   static constexpr std::int64_t kVocabulary = 41;
   static constexpr std::int64_t kContext = 300;
 
-  TinyModel(Architecture architecture, ScalarType dtype);
+  TinyDecoder(Architecture architecture, ScalarType dtype);
 
-  /// The logits after each token; for BERT, the embedding. It has no cache.
-  Array forward(const std::vector<std::int64_t>& ids);
+  /// The logits after each token. It has no cache.
+  Array forward(const std::vector<std::int32_t>& ids);
   void save(const std::filesystem::path& folder) const;
 
   /// The values are JSON text.
@@ -38,7 +38,6 @@ class TinyModel {
   Array norm(const std::string& name, const Array& x);
   Array gpt2(const Array& ids, const Array& positions);
   Array llama(const Array& ids, const Array& positions);
-  Array bert(const Array& ids, const Array& positions);
 
   Architecture architecture_;
   ScalarType dtype_;

@@ -1,7 +1,8 @@
-#include "tests/tools/examples/tiny_models.h"
+#include "tests/core/models/tiny_decoder.h"
 
 #include <plait/factories.h>
 
+#include <cmath>
 #include <fstream>
 #include <utility>
 
@@ -24,7 +25,7 @@ Array merge(const Array& x) { return Array::of(x.tensor().transpose(0, 1).flatte
 
 }  // namespace
 
-TinyModel::TinyModel(Architecture architecture, ScalarType dtype)
+TinyDecoder::TinyDecoder(Architecture architecture, ScalarType dtype)
     : architecture_(architecture), dtype_(dtype) {
   const auto text = [](auto number) { return std::to_string(number); };
   if (architecture == Architecture::Gpt2) {
@@ -42,21 +43,26 @@ TinyModel::TinyModel(Architecture architecture, ScalarType dtype)
               {"num_attention_heads", text(kWidth / kHeadSize)},
               {"max_position_embeddings", text(kContext)}};
   }
-  if (architecture == Architecture::Llama) {
-    config.insert({{"model_type", R"("llama")"},
-                   {"num_key_value_heads", "2"},
-                   {"rope_theta", "500"},
-                   {"rope_scaling", "null"},
-                   {"rms_norm_eps", text(kEps)}});
-  } else if (architecture == Architecture::Bert) {
+  if (architecture != Architecture::Gpt2) {
     config.insert(
-        {{"model_type", R"("bert")"}, {"type_vocab_size", "2"}, {"layer_norm_eps", text(kEps)}});
+        {{"model_type", architecture == Architecture::Llama ? R"("llama")" : R"("gemma2")"},
+         {"num_key_value_heads", "2"},
+         {"head_dim", text(kHeadSize)},
+         {"rope_theta", "500"},
+         {"rope_scaling", "null"},
+         {"rms_norm_eps", text(kEps)}});
+  }
+  if (architecture == Architecture::Gemma2) {
+    config.insert({{"sliding_window", "3"},
+                   {"query_pre_attn_scalar", "4"},
+                   {"attn_logit_softcapping", "2"},
+                   {"final_logit_softcapping", "5"}});
   }
   config["vocab_size"] = text(kVocabulary);
   forward({0});
 }
 
-void TinyModel::save(const std::filesystem::path& folder) const {
+void TinyDecoder::save(const std::filesystem::path& folder) const {
   io::save_safetensors(weights, folder / "model.safetensors");
   std::ofstream file(folder / "config.json");
   const char* before = "{";
@@ -66,7 +72,7 @@ void TinyModel::save(const std::filesystem::path& folder) const {
   file << '}';
 }
 
-Array TinyModel::weight(const std::string& name, const Dims& sizes, double centre) {
+Array TinyDecoder::weight(const std::string& name, const Dims& sizes, double centre) {
   if (!weights.contains(name)) {
     const Array values = Array::random(sizes, static_cast<unsigned>(weights.size()), 0.5);
     weights[name] = add(values, {{}, {centre}}).tensor().to(dtype_);
@@ -74,9 +80,9 @@ Array TinyModel::weight(const std::string& name, const Dims& sizes, double centr
   return Array::of(weights[name]);
 }
 
-Array TinyModel::linear(const std::string& name, const Array& x, std::int64_t outputs) {
+Array TinyDecoder::linear(const std::string& name, const Array& x, std::int64_t outputs) {
   const Array bias =
-      architecture_ == Architecture::Llama ? Array() : weight(name + ".bias", {outputs});
+      architecture_ != Architecture::Gpt2 ? Array() : weight(name + ".bias", {outputs});
   if (architecture_ != Architecture::Gpt2) {
     return reference::linear(x, weight(name + ".weight", {outputs, x.length()}), bias);
   }
@@ -84,20 +90,20 @@ Array TinyModel::linear(const std::string& name, const Array& x, std::int64_t ou
   return reference::linear(x, Array::of(stored.transpose(0, 1)), bias);
 }
 
-Array TinyModel::norm(const std::string& name, const Array& x) {
+Array TinyDecoder::norm(const std::string& name, const Array& x) {
   const Array gain = weight(name + ".weight", {kWidth}, 1);
   if (architecture_ == Architecture::Llama) return rms_norm(x, gain, kEps);
+  if (architecture_ == Architecture::Gemma2) return rms_norm(x, add(gain, {{}, {1}}), kEps);
   return layer_norm(x, gain, weight(name + ".bias", {kWidth}), kEps);
 }
 
-Array TinyModel::forward(const std::vector<std::int64_t>& ids) {
+Array TinyDecoder::forward(const std::vector<std::int32_t>& ids) {
   const Array tokens = Array::of(from_values(ids));
   const Array positions = Array::of(arange(ids.size()));
-  if (architecture_ == Architecture::Gpt2) return gpt2(tokens, positions);
-  return architecture_ == Architecture::Llama ? llama(tokens, positions) : bert(tokens, positions);
+  return architecture_ == Architecture::Gpt2 ? gpt2(tokens, positions) : llama(tokens, positions);
 }
 
-Array TinyModel::gpt2(const Array& ids, const Array& positions) {
+Array TinyDecoder::gpt2(const Array& ids, const Array& positions) {
   const Array table = weight("transformer.wte.weight", {kVocabulary, kWidth});
   Array x = add(embedding(table, ids),
                 embedding(weight("transformer.wpe.weight", {kContext, kWidth}), positions));
@@ -113,49 +119,35 @@ Array TinyModel::gpt2(const Array& ids, const Array& positions) {
   return reference::linear(norm("transformer.ln_f", x), table);
 }
 
-Array TinyModel::llama(const Array& ids, const Array& positions) {
+Array TinyDecoder::llama(const Array& ids, const Array& positions) {
   const auto rotated = [&](const Array& heads) {
     return rope(heads, Array::of(positions.tensor().expand({heads.sizes[0], -1})), {.theta = 500});
   };
   Array x = embedding(weight("model.embed_tokens.weight", {kVocabulary, kWidth}), ids);
+  const bool is_gemma = architecture_ == Architecture::Gemma2;
+  if (is_gemma) x = mul(x, {{}, {std::sqrt(kWidth)}});
   for (int i = 0; i < kLayers; ++i) {
     const std::string at = "model.layers." + std::to_string(i) + ".";
     Array normed = norm(at + "input_layernorm", x);
     const Array query = rotated(split(linear(at + "self_attn.q_proj", normed, kWidth)));
     const Array key = rotated(split(linear(at + "self_attn.k_proj", normed, 2 * kHeadSize)));
     const Array value = split(linear(at + "self_attn.v_proj", normed, 2 * kHeadSize));
-    const Array attended = merge(attention(query, key, value, {.causal = true}));
-    x = add(x, linear(at + "self_attn.o_proj", attended, kWidth));
-    normed = norm(at + "post_attention_layernorm", x);
-    const Array gate = silu(linear(at + "mlp.gate_proj", normed, kInner));
-    const Array hidden = mul(gate, linear(at + "mlp.up_proj", normed, kInner));
-    x = add(x, linear(at + "mlp.down_proj", hidden, kWidth));
+    nn::AttentionOptions options = {.causal = true};
+    if (is_gemma) options = {.causal = true, .scale = 0.5, .softcap = 2};
+    if (is_gemma && i == 0) options.sliding_window = 3;
+    Array branch =
+        linear(at + "self_attn.o_proj", merge(attention(query, key, value, options)), kWidth);
+    x = add(x, is_gemma ? norm(at + "post_attention_layernorm", branch) : branch);
+    normed = norm(at + (is_gemma ? "pre_feedforward_layernorm" : "post_attention_layernorm"), x);
+    const Array gate = linear(at + "mlp.gate_proj", normed, kInner);
+    const Array hidden =
+        mul(is_gemma ? gelu(gate, true) : silu(gate), linear(at + "mlp.up_proj", normed, kInner));
+    branch = linear(at + "mlp.down_proj", hidden, kWidth);
+    x = add(x, is_gemma ? norm(at + "post_feedforward_layernorm", branch) : branch);
   }
-  return linear("lm_head", norm("model.norm", x), kVocabulary);
-}
-
-Array TinyModel::bert(const Array& ids, const Array& positions) {
-  const auto look_up = [&](const std::string& name, std::int64_t rows, const Array& indices) {
-    return embedding(weight("embeddings." + name + "_embeddings.weight", {rows, kWidth}), indices);
-  };
-  Array x = look_up("word", kVocabulary, ids);
-  x = add(x, look_up("position", kContext, positions));
-  x = add(x, look_up("token_type", 2, {{1}, {0}}));
-  x = norm("embeddings.LayerNorm", x);
-  for (int i = 0; i < kLayers; ++i) {
-    const std::string at = "encoder.layer." + std::to_string(i) + ".";
-    const Array query = split(linear(at + "attention.self.query", x, kWidth));
-    const Array key = split(linear(at + "attention.self.key", x, kWidth));
-    const Array value = split(linear(at + "attention.self.value", x, kWidth));
-    x = add(x,
-            linear(at + "attention.output.dense", merge(attention(query, key, value, {})), kWidth));
-    x = norm(at + "attention.output.LayerNorm", x);
-    const Array hidden = gelu(linear(at + "intermediate.dense", x, kInner), false);
-    x = add(x, linear(at + "output.dense", hidden, kWidth));
-    x = norm(at + "output.LayerNorm", x);
-  }
-  const Array total = sum(Array::of(x.tensor().transpose(0, 1)));
-  return l2_normalize(mul(total, {{}, {1.0 / x.rows()}}), 1e-12);
+  Array logits = linear("lm_head", norm("model.norm", x), kVocabulary);
+  for (double& logit : logits.values) logit = is_gemma ? 5 * std::tanh(logit / 5) : logit;
+  return logits;
 }
 
 }  // namespace plait::test
