@@ -1,21 +1,22 @@
 // plait-embed
 
+#include <plait/models/embedder.h>
+
 #include <iostream>
 #include <limits>
 #include <utility>
 
 #include "command_line.h"
-#include "encoder.h"
 
 namespace examples {
 namespace {
 
 void print_embedding(const Request& request) {
-  const ModelFolder folder(request.folder, request.device);
-  const Tensor ids = plait::from_values(request.ids, {.device = request.device});
+  const auto model =
+      plait::models::Embedder::load(request.folder, {.device = request.device, .ids_only = true});
   std::cout.precision(std::numeric_limits<float>::max_digits10);
   const char* separator = "";
-  for (const float value : embed(folder, ids).to_vector<float>()) {
+  for (const float value : model.embed_ids({request.ids}, {.normalize = true}).to_vector<float>()) {
     std::cout << std::exchange(separator, ",") << value;
   }
   std::cout << '\n';
