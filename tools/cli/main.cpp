@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/onnx_commands.h"
 #include "tools/cli/options.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/text.h"
@@ -20,6 +21,7 @@ constexpr int kUsageError = 2;
 
 constexpr const char* kExamples = R"(Examples:
   plait generate HuggingFaceTB/SmolLM2-135M-Instruct "What is the capital of France?"
+  plait run model.onnx --input image=x.npy --output y.safetensors
   plait inspect model.safetensors
   plait convert model.safetensors out.safetensors --dtype bfloat16
   plait convert model.safetensors out.safetensors --dtype float8_e4m3fn --scale channel
@@ -45,12 +47,36 @@ std::optional<nn::WeightFormat> given_weights(const CLI::App& command) {
 
 void add_inspect(CLI::App& app) {
   CLI::App* command = app.add_subcommand("inspect", "List a file's tensors and metadata");
-  add_text(command, "FILE", "", "A .safetensors, .gguf or .npy file, or an index of shards")
+  add_text(command, "FILE", "", "A .safetensors, .gguf, .npy or .onnx file, or an index of shards")
       ->required();
   command->add_flag("--json")->description("Print JSON instead of a table");
-  command->callback(
-      [command] { inspect(given(*command, "FILE").value_or(""), command->count("--json") > 0); });
+  command->callback([command] {
+    const std::string path = given(*command, "FILE").value_or("");
+#ifdef PLAIT_HAS_ONNX
+    if (is_graph(path)) return inspect_graph(path, command->count("--json") > 0);
+#endif
+    inspect(path, command->count("--json") > 0);
+  });
 }
+
+#ifdef PLAIT_HAS_ONNX
+void add_run(CLI::App& app) {
+  CLI::App* command = app.add_subcommand("run", "Run an ONNX model on tensors from files");
+  add_text(command, "MODEL", "", "An .onnx file")->required();
+  add_text(command, "--input", "NAME=FILE", "A .npy file; or a .safetensors alone; may be repeated")->take_all();
+  add_text(command, "--output", "FILE", "A .safetensors or .npy file; else the outputs are printed");
+  add_text(command, "--tensor", "NAME", "Give only this output; may be repeated")->take_all();
+  add_text(command, "--seed", "N", "For the graph's random operators");
+  command->add_flag("--profile")->description("Print the time of each operator");
+  add_device_and_threads(command);
+  command->callback([command] {
+    run_graph({given(*command, "MODEL").value_or(""), command->get_option("--input")->results(),
+               given(*command, "--output"), command->get_option("--tensor")->results(),
+               parse_device(given(*command, "--device").value_or("cpu")),
+               given<std::uint64_t>(*command, "--seed"), command->count("--profile") > 0});
+  });
+}
+#endif
 
 void add_convert(CLI::App& app) {
   CLI::App* command =
@@ -171,6 +197,9 @@ int run(int argc, char** argv) {
   add_convert(app);
   add_explain(app);
   add_bench(app);
+#ifdef PLAIT_HAS_ONNX
+  add_run(app);
+#endif
   for (CLI::App* command : app.get_subcommands({})) command->footer("");
   try {
     parse_and_run(app, argc, argv);

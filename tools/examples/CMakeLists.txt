@@ -1,3 +1,13 @@
+if(PLAIT_BUILD_ONNX)
+  find_package(nlohmann_json 3.10 CONFIG REQUIRED)
+  add_executable(plait-speak speak.cpp)
+  target_link_libraries(plait-speak PRIVATE plait::onnx nlohmann_json::nlohmann_json)
+  target_compile_options(plait-speak PRIVATE -O0)
+endif()
+if(NOT PLAIT_BUILD_MODELS)
+  return()
+endif()
+
 find_package(CLI11 2.1 CONFIG REQUIRED)
 
 add_library(plait_command_line OBJECT command_line.cpp)

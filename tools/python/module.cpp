@@ -31,4 +31,7 @@ NB_MODULE(_core, module) {
 #ifdef PLAIT_WITH_MODELS
   bind_models(module);
 #endif
+#ifdef PLAIT_WITH_ONNX
+  bind_onnx(module);
+#endif
 }

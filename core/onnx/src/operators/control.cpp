@@ -64,7 +64,7 @@ Tensor scan(Call& c) {
   for (std::size_t i = 0; i < scanned; ++i) {
     const Term x = c[carried + i];
     const Term moved = x.moved(checked_axis(entry("scan_input_axes", i), x.dim()), 0);
-    sources.push_back(entry("scan_input_directions", i) != 0 ? moved.flip(0) : moved);
+    sources.push_back(entry("scan_input_directions", i) != 0 ? c(moved.flip(0)) : moved);
     if (moved.size(0) != sources[0].size(0)) refuse("its scanned inputs differ in length");
   }
   std::vector<std::vector<Tensor>> scans(body.outputs.size() - carried);

@@ -31,7 +31,7 @@ Term normalized(const Call& c, const Term& x, std::int64_t first, std::int64_t l
         : is_centred ? functional::layer_norm(y, shape, weight, shift, epsilon, c.context)
                      : functional::rms_norm(y, shape, weight, epsilon, c.context));
   if (last != x.dim()) y = y.moved(x.dim() - 1, first);
-  return affine(y, weight.defined() ? Tensor() : scale, shift.defined() ? Tensor() : bias);
+  return affine(y, weight.defined() ? c({}) : scale, shift.defined() ? c({}) : bias);
 }
 
 /// Sets the outputs for the mean and for the inverse of the deviation, where they are wanted.

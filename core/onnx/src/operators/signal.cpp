@@ -1,6 +1,7 @@
 // A complex tensor has a last axis of 2 here, and a real one has a last axis of 1.
 
 #include "table.h"
+#include <complex>
 #include <numbers>
 
 namespace plait::onnx {
