@@ -157,20 +157,30 @@ HWY_NOINLINE void multiply_pair_tile(const Sums& sums, const Matrix& left, const
     a[n / 2] = left.row(n / 2).data;
   }
   const std::int64_t end = round_up(sums.depth, 2) * 2;
+#pragma GCC unroll 2
   for (std::int64_t at = 0; at < end; at += 4, right += 2 * kPanelRows) {
-#pragma GCC unroll 12
-    for (int n = 0; n < 2 * kRows; ++n) {
 #if HWY_TARGET == HWY_SCALAR
+    for (int n = 0; n < 2 * kRows; ++n) {
       const auto* const pair = reinterpret_cast<const std::int16_t*>(a[n / 2] + at);
       totals[n] += hn::Set(Ints(), pair[0] * right[n % 2 * 2] + pair[1] * right[n % 2 * 2 + 1]);
-#else
-      std::int32_t pair;
-      std::memcpy(&pair, a[n / 2] + at, sizeof(pair));
-      totals[n] = hn::ReorderWidenMulAccumulate(Ints(), hn::BitCast(Shorts(), hn::Set(Ints(), pair)),
-                                                hn::LoadU(Shorts(), right + n % 2 * 2 * kLanes),
-                                                totals[n], others[n]);
-#endif
     }
+#else
+    const hn::Vec<Shorts> b[] = {hn::LoadU(Shorts(), right), hn::LoadU(Shorts(), right + 2 * kLanes)};
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) {
+      std::int32_t pair;
+      std::memcpy(&pair, a[i] + at, sizeof(pair));
+      const auto factor = hn::BitCast(Shorts(), hn::Set(Ints(), pair));
+#pragma GCC unroll 2
+      for (int n = 2 * i; n < 2 * i + 2; ++n) {
+        totals[n] = hn::ReorderWidenMulAccumulate(Ints(), factor, b[n % 2], totals[n], others[n]);
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
+        // Or g++ does all the multiplications first, and runs out of registers.
+        asm volatile("" : "+x"(totals[n].raw) : : "memory");
+#endif
+      }
+    }
+#endif
   }
 #pragma GCC unroll 12
   for (int n = 0; n < 2 * kRows; ++n) {

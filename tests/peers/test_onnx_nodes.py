@@ -12,8 +12,13 @@ import plait
 import pytest
 from onnx.backend.test.case.node import collect_testcases
 
-# Their expected values are those of one particular random generator.
-RANDOM = ("test_bernoulli", "test_training_dropout")
+NO_ORACLE = (
+    # The draws of one particular generator.
+    "test_bernoulli",
+    "test_training_dropout",
+    # It counts what overhangs the image as padding, which ONNX Runtime and PyTorch do not.
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+)
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -48,8 +53,10 @@ def check(case: Any, run: Callable[[dict[str, np.ndarray], list[np.ndarray]], An
                 continue
             # The expected values of narrow floats were rounded at each step.
             rtol = {"bfloat16": 2**-6, "float16": 2**-9}.get(wanted.dtype.name, 0)
+            # And these hold the rounding errors of a float32 transform where the truth is 0.
+            atol = 1e-6 if case.name.startswith("test_dft_inverse") else case.atol
             np.testing.assert_allclose(
-                got.astype("f8"), wanted.astype("f8"), max(case.rtol, rtol), case.atol
+                got.astype("f8"), wanted.astype("f8"), max(case.rtol, rtol), atol
             )
 
 
@@ -94,7 +101,7 @@ def cases() -> list[Any]:
     return [
         case
         for case in every
-        if not case.name.startswith(RANDOM)
+        if not case.name.startswith(NO_ORACLE)
         and all(
             value.type.HasField("tensor_type")
             for value in [*case.model.graph.input, *case.model.graph.output]

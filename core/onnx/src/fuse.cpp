@@ -23,7 +23,7 @@ class Fuser {
     for (Node& node : graph_.nodes) {
       if (node.outputs.size() != 1) continue;
       try_activation(node) || try_norm(node) || try_affine(node) || try_attention(node) || try_integers(node) ||
-          try_batch_norm(node);
+          try_log_softmax(node) || try_channel_affine(node);
     }
   }
 
@@ -77,9 +77,9 @@ class Fuser {
     return false;
   }
 
-  /// Of a ReduceMean over one axis, which it keeps.
-  std::optional<std::int64_t> axis_of(ValueId mean) const {
-    const Node& node = *match_.producer(mean);
+  /// Of a reduction over one axis, which it keeps.
+  std::optional<std::int64_t> axis_of(ValueId reduced) const {
+    const Node& node = *match_.producer(reduced);
     const Attribute* const keeps = node.find("keepdims");
     if (keeps != nullptr && keeps->ints != Ints{1}) return std::nullopt;
     if (node.input(1) == kAbsent) {
@@ -111,6 +111,14 @@ class Fuser {
     if (is_centred) x = match_['x'];
     return replace(node, "plait.Norm", {x},
                    {{"axis", {*axis}}, {"centred", {is_centred}}, {"epsilon", {}, {static_cast<float>(*epsilon)}}});
+  }
+
+  bool try_log_softmax(Node& node) {
+    if (!match_("Sub(d=Sub(x,m=ReduceMax(x,*)),Log(s=ReduceSum(Exp(d),*)))", node.outputs[0])) return false;
+    const std::optional<std::int64_t> axis = axis_of(match_['m']);
+    if (!axis || axis != axis_of(match_['s'])) return false;
+    node.opset = 13;
+    return replace(node, "LogSoftmax", {match_['x']}, {{"axis", {*axis}}});
   }
 
   bool try_affine(Node& node) {
@@ -195,25 +203,40 @@ class Fuser {
                    {match_['a'], match_['b'], of_left, of_right, match_['z'], match_.producer(match_['p'])->input(3)});
   }
 
-  bool try_batch_norm(Node& node) {
-    if (!match_("BatchNormalization(c=Conv(x,w,*),s,b,m,v)", node.outputs[0]) || !is_private(match_['c'])) return false;
+  /// A batch norm after a convolution, or a product or sum with a constant for each channel.
+  bool try_channel_affine(Node& node) {
+    const bool is_norm = match_("BatchNormalization(c=Conv(x,w,*),s,b,m,v)", node.outputs[0]);
+    if (!is_norm && !match_("Mul(c=Conv(x,w,*),s)", node.outputs[0]) && !match_("Add(c=Conv(x,w,*),b)", node.outputs[0])) return false;
     const Node& convolution = *match_.producer(match_['c']);
     const TensorSpec* const weight = spec_of(match_['w']);
-    const ValueId bias = convolution.input(2);
-    if (weight == nullptr || weight->dtype != kFloat32 || weight->sizes.empty()) return false;
-    for (const ValueId id : {match_['s'], match_['b'], match_['m'], match_['v'], bias}) {
-      if (id != kAbsent && (spec_of(id) == nullptr || *spec_of(id) != TensorSpec{kFloat32, weight->sizes[0]})) return false;
+    if (!is_private(match_['c']) || weight == nullptr || weight->dtype != kFloat32 || weight->sizes.size() < 3) return false;
+    const std::int64_t rank = std::ssize(weight->sizes);
+    const Dims each = weight->sizes[0];
+    const Dims spread = joined({each, Dims::filled(rank - 2, 1)});
+    const auto suits = [&](ValueId id, bool is_vector) {
+      const TensorSpec* const spec = spec_of(id);
+      if (spec == nullptr || spec->dtype != kFloat32) return id == kAbsent;
+      return is_vector ? spec->sizes == each : spec->sizes == spread || spec->sizes == joined({1, spread});
+    };
+    if (!suits(convolution.input(2), true) ||
+        !std::ranges::all_of(std::string_view("sbmv"), [&](char letter) { return suits(match_[letter], is_norm); })) {
+      return false;
     }
     Frame frame(program_, Device::cpu(), {});
     const Call call(frame, node);
     if (call.flag("training_mode") || !call.flag("spatial", true)) return false;
-    const Term factor = call[1] / (call[4].to(kFloat64) + call.real("epsilon", 1e-5F)).map(sqrt);
-    const Term centred = bias == kAbsent ? 0 - call[3] : frame.get(bias).tensor - call[3];
-    const Term shift = (centred * factor + call[2]).to(kFloat32);
-    const Term scaled = frame.get(match_['w']).tensor * factor.to(kFloat32).along(0, std::ssize(weight->sizes));
-    // So that the weights are never all in memory twice.
-    if (is_private(match_['w'])) program_.constants[match_['w']].reset();
-    return replace(node, "Conv", {match_['x'], program_.add_constant(scaled), program_.add_constant(shift)}, convolution.attributes);
+    const auto vector = [&](ValueId id, double otherwise) {
+      return id == kAbsent ? call.full(each, otherwise, kFloat64) : call(frame.get(id).tensor).reshape(each).to(kFloat64);
+    };
+    const Term factor = vector(match_['s'], 1) / (vector(match_['v'], 1) + (is_norm ? call.real("epsilon", 1e-5F) : 0)).map(sqrt);
+    const Term shift = (vector(convolution.input(2), 0) - vector(match_['m'], 0)) * factor + vector(match_['b'], 0);
+    ValueId scaled = match_['w'];
+    if (match_['s'] != kAbsent) {
+      scaled = program_.add_constant(frame.get(scaled).tensor * factor.to(kFloat32).along(0, rank));
+      // So that the weights are never all in memory twice.
+      if (is_private(match_['w'])) program_.constants[match_['w']].reset();
+    }
+    return replace(node, "Conv", {match_['x'], scaled, program_.add_constant(shift.to(kFloat32))}, convolution.attributes);
   }
 
   static nn::Activation activation_of(const Node& node) {

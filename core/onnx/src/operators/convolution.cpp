@@ -128,9 +128,26 @@ Tensor transposed_convolution(Call& c) {
   return y.moved(axes + 1, 1);
 }
 
+Tensor causal_convolution(Call& c) {
+  const auto& filters = c.prepared<nn::Filters>();
+  const Term x = c[0];
+  expect_rank(x, 3, 3);
+  const std::int64_t dilation = c.positive("dilation", 1);
+  const Dims state = with_size(x.sizes(), 2, (filters.sizes().back() - 1) * dilation);
+  if (c.has(3)) expect_sizes(c.placed(3), state);
+  const Term all = c.join({c.has(3) ? c[3] : c.full(state, 0, x.dtype()), x}, 2);
+  c.set(1, all.narrow(2, x.size(2), state[2]));
+  const Term y = image(c, x.size(0), x.size(1), x.size(2), x.dtype());
+  const auto activation = c.choice("activation", {"none", "silu", "swish"}) == 0 ? nn::Activation::None : nn::Activation::Silu;
+  nn::convolve(y, all, filters, {.dilation = dilation, .bias = c.optional(2), .activation = activation}, c.context);
+  return y;
+}
+
 constexpr const char* kAttributes = "auto_pad dilations group kernel_shape pads strides";
 
 constexpr Operator kOperators[] = {
+    {"CausalConvWithState", 2, 4, "activation dilation", causal_convolution, 0,
+     [](Call& c) { return std::any(nn::Filters(c[1], c.placed(1).size(0), c.context)); }, 0b10},
     {"Conv", 2, 3, kAttributes, [](Call& c) -> Tensor { return convolved(c, c[0], c.optional(2)); }, kProduct,
      [](Call& c) { return filters_of(c, c[1]); }, 0b10},
     {"ConvInteger", 2, 4, kAttributes, integer_convolution<kInt32>, 0, prepare_codes<kInt32, 1, 3>, 0b1010},

@@ -108,6 +108,12 @@ Tensor padded(Call& c, const Dims& axes, const Ints& pads, functional::PadMode m
     const std::int64_t at = 2 * (x.dim() - 1 - places[axes[i]]);
     padding[at] = pads[i];
     padding[at + 1] = pads[i + axes.size()];
+    // What is cropped past the far end comes out of the padding there.
+    for (const std::int64_t side : {at, at + 1}) {
+      const std::int64_t size = x.size(axes[i]);
+      if (padding[side] >= -size || padding[side ^ 1] < 0) continue;
+      padding[side ^ 1] += std::exchange(padding[side], -size) + size;
+    }
   }
   if (std::ranges::count(padding, 0) == std::ssize(padding)) return x;
   return functional::pad(x.permute(order), padding, mode, value, c.context).permute(places);

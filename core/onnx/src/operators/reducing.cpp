@@ -44,6 +44,17 @@ Tensor hardmax(const Tensor& x, std::int64_t axis, const OpOptions& options) {
   return scatter(none, axis, argmax(x, axis, true, options), 1, options);
 }
 
+/// The largest term is left out of the sum, so that a probability near 1 keeps its logarithm's digits.
+Tensor fine_log_softmax(const Tensor& given, std::int64_t axis, const OpOptions& options) {
+  const Term x = Term(given, options).widened();
+  if (x.numel() == 0) return given;
+  const Tensor peak = argmax(x, axis, true, options);
+  const Term shifted = x - gather(x, axis, peak, options);
+  const Term terms = shifted.map(exp);
+  scatter(terms, axis, peak, 0, {options.context, terms});
+  return (shifted - terms.sum(axis).map(log1p)).to(given.dtype());
+}
+
 /// `inclusive` goes forwards along the axis that it is given.
 Tensor scan(Call& c, std::int64_t axis, const Scalar& identity, Term (*inclusive)(const Term&, std::int64_t)) {
   const bool reverses = c.flag("reverse");
@@ -98,7 +109,7 @@ Tensor loss(Call& c, const Term& log_probabilities) {
 }
 
 Tensor cross_entropy(Call& c) {
-  const Term log_probabilities = c(log_softmax(c[0], 1, c.options));
+  const Term log_probabilities = c(fine_log_softmax(c[0], 1, c.options));
   c.set(1, log_probabilities);
   return loss(c, log_probabilities);
 }
@@ -113,7 +124,7 @@ constexpr Operator kOperators[] = {
     {"CumSum", 2, 2, "exclusive reverse", cumulative_sum},
     {"Hardmax", 1, 1, "axis", [](Call& c) -> Tensor { return along_softmax_axis(c, c[0], hardmax); }},
     {"LogCumSumExp", 1, 1, "axis", log_cumulative_sum_exp},
-    {"LogSoftmax", 1, 1, "axis", [](Call& c) -> Tensor { return along_softmax_axis(c, c[0], log_softmax); }},
+    {"LogSoftmax", 1, 1, "axis", [](Call& c) -> Tensor { return along_softmax_axis(c, c[0], fine_log_softmax); }},
     {"NegativeLogLikelihoodLoss", 2, 3, "ignore_index reduction", [](Call& c) { return loss(c, c[0]); }},
     {"ReduceL1", 1, 2, kAxes, [](Call& c) { return reduce(c, c[0].map(abs), sum); }},
     {"ReduceL2", 1, 2, kAxes, [](Call& c) { return reduce(c, squares(as_floats(c[0])), sum, sqrt); }},

@@ -22,6 +22,7 @@ struct Axis {
   double centre(std::int64_t output) const {
     const auto i = static_cast<double>(output);
     const auto last = static_cast<double>(inputs - 1);
+    const auto steps = static_cast<double>(outputs - 1);
     // A scale is a float32, and so is its quotient. A ratio of sizes is exact, and so are its ties.
     const auto unscaled = [&](double x) { return is_exact ? x * (last + 1) / length : static_cast<float>(x / scale); };
     switch (transform) {
@@ -33,11 +34,11 @@ struct Axis {
         if (outputs == 1) return 0;
         break;
       case kAlignCorners:
-        return length > 1 ? i * last / (length - 1) : 0;
+        return outputs > 1 ? i * last / steps : 0;
       case kAsymmetric:
         return unscaled(i);
       case kCrop:
-        return length > 1 ? start * last + i * (end - start) * last / (length - 1) : (start + end) * last / 2;
+        return outputs > 1 ? start * last + i * (end - start) * last / steps : (start + end) * last / 2;
       case kHalfPixelForNearest:
         return unscaled(i + 0.5);
     }

@@ -33,7 +33,10 @@ Tensor short_time_transform(Call& c) {
   expect_rank(x, 3, 3);
   const std::int64_t length = c.has(3) ? c.integer(3) : c.placed(2).numel();
   if (c.has(2)) expect_sizes(c.placed(2), length);
-  return transformed(c, x, length, {.hop_length = c.integer(1), .window = c.optional(2), .onesided = c.flag("onesided", true)}).to(x.dtype());
+  // In float32, the empty frequencies of a short steady frame often cancel to exactly 0. Vocoders
+  // find a phase as atan(imaginary / real), which that makes NaN.
+  constexpr std::int64_t kShortFrame = 64;
+  return transformed(c, length <= kShortFrame ? x.to(kFloat64) : x, length, {.hop_length = c.integer(1), .window = c.optional(2), .onesided = c.flag("onesided", true)}).to(x.dtype());
 }
 
 Tensor fourier_transform(Call& c) {
