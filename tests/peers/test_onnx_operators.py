@@ -1,0 +1,151 @@
+"""Forms of operators that the node tests lack, with seeded attributes, beside ONNX Runtime."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import plait
+import pytest
+
+Random = np.random.Generator
+# An operator, its inputs, how many outputs it has, and its attributes.
+Case = tuple[str, list[np.ndarray | None], int, dict[str, Any]]
+
+
+def floats(random: Random, *sizes: Any) -> np.ndarray:
+    return random.standard_normal(sizes, dtype=np.float32)
+
+
+def counts(random: Random, low: int, high: int, size: int) -> list[int]:
+    return [int(x) for x in random.integers(low, high + 1, size)]
+
+
+def convolution(random: Random) -> Case:
+    axes, groups = int(random.integers(1, 4)), int(random.choice([1, 1, 2, 19]))
+    inputs, outputs = random.choice([1, 1, 3, 16], 2)
+    attributes = {
+        "group": groups,
+        "strides": counts(random, 1, 3, axes),
+        "dilations": counts(random, 1, 2, axes),
+        "pads": counts(random, 0, 2, 2 * axes),
+    }
+    x = floats(random, 2, groups * inputs, *counts(random, 5, 8, axes))
+    kernel, bias = counts(random, 1, 3, axes), floats(random, groups * outputs)
+    if random.random() < 0.5:
+        return "Conv", [x, floats(random, groups * outputs, inputs, *kernel), bias], 1, attributes
+    attributes["output_padding"] = [s - 1 for s in attributes["strides"]]  # type: ignore[attr-defined]
+    weight = floats(random, groups * inputs, outputs, *kernel)
+    return "ConvTranspose", [x, weight, bias], 1, attributes
+
+
+def pooling(random: Random) -> Case:
+    axes = int(random.integers(1, 4))
+    attributes: dict[str, Any] = {
+        "kernel_shape": counts(random, 2, 3, axes),
+        "strides": counts(random, 1, 3, axes),
+        "pads": counts(random, 0, 1, 2 * axes),
+        "ceil_mode": int(random.integers(2)),
+    }
+    x = floats(random, 2, 3, *counts(random, 4, 7, axes))
+    if random.random() < 0.5:
+        return "MaxPool", [x], 2, attributes | {"storage_order": int(random.integers(2))}
+    return "AveragePool", [x], 1, attributes | {"count_include_pad": int(random.integers(2))}
+
+
+def resize(random: Random) -> Case:
+    transforms = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
+    attributes = {
+        "mode": str(random.choice(["nearest", "linear", "cubic"])),
+        "coordinate_transformation_mode": str(random.choice(transforms)),
+        "nearest_mode": str(random.choice(["floor", "ceil", "round_prefer_floor"])),
+    }
+    scales = np.array([1, 1, *random.choice([0.5, 0.6, 1, 1.5, 2, 3], 2)], np.float32)
+    return "Resize", [floats(random, 1, 2, 7, 10), None, scales], 1, attributes
+
+
+def recurrence(random: Random) -> Case:
+    op, gates = [("RNN", 1), ("GRU", 3), ("LSTM", 4)][random.integers(3)]
+    direction = str(random.choice(["forward", "reverse", "bidirectional"]))
+    d = 2 if direction == "bidirectional" else 1
+    attributes: dict[str, Any] = {"direction": direction, "hidden_size": 5}
+    inputs = [floats(random, *s) for s in [(4, 3, 6), (d, 5 * gates, 6), (d, 5 * gates, 5)]]
+    inputs += [floats(random, d, 10 * gates), np.array([4, 1, 3], np.int32)]
+    inputs += [floats(random, d, 3, 5)]
+    if op == "GRU":
+        attributes["linear_before_reset"] = int(random.integers(2))
+    if op == "LSTM":
+        inputs += [floats(random, d, 3, 5), floats(random, d, 15)][: random.integers(3)]
+        attributes["input_forget"] = int(random.integers(2))
+    if random.random() < 0.3:
+        attributes["clip"] = 0.8
+    return op, [*inputs], 3 if op == "LSTM" else 2, attributes
+
+
+def matmul_n_bits(random: Random) -> Case:
+    bits, block = int(random.choice([4, 8])), int(random.choice([16, 32]))
+    k, n = int(random.choice([64, 80])), 21
+    blocks = -(-k // block)
+    codes = random.integers(0, 256, (n, blocks, block * bits // 8), np.uint8)
+    zeros = random.integers(0, 256, (n, -(-blocks * bits // 8)), np.uint8)
+    inputs = [floats(random, 2, 3, k), codes, floats(random, n, blocks) / 2**bits]
+    attributes = {"K": k, "N": n, "bits": bits, "block_size": block}
+    more = [zeros if random.random() < 0.5 else None, None, floats(random, n)]
+    return "com.microsoft.MatMulNBits", [*inputs, *more], 1, attributes
+
+
+def fused(random: Random) -> Case:
+    x, skip, (a, b, c) = floats(random, 2, 3, 8), floats(random, 2, 3, 8), floats(random, 3, 8)
+    ids = random.integers(0, 2, (2, 3), np.int32)
+    codes = random.integers(-60, 60, (8, 8), np.int8)
+    cases: list[tuple[str, list[np.ndarray | None]]] = [
+        ("Gelu", [x]),
+        ("BiasGelu", [x, a]),
+        ("FastGelu", [x, a]),
+        ("QuickGelu", [x]),
+        ("SkipLayerNormalization", [x, skip, a, b, c]),
+        ("SkipSimplifiedLayerNormalization", [x, skip, a, b]),
+        ("EmbedLayerNormalization", [ids, 1 - ids, x[0], x[1], skip[0], a, b]),
+        ("DynamicQuantizeMatMul", [x, codes, abs(a) / 60, None, b]),
+    ]
+    op, inputs = cases[random.integers(len(cases))]
+    return f"com.microsoft.{op}", inputs, 1, {}
+
+
+def integer_convolution(random: Random) -> Case:
+    x, weight = (random.integers(0, 256, s, np.uint8) for s in [(1, 4, 6, 5), (6, 2, 3, 2)])
+    zero_points = [np.array(z, np.uint8) for z in random.integers(0, 256, 2)]
+    attributes = {"group": 2, "pads": counts(random, 0, 1, 4)}
+    return "ConvInteger", [x, weight, *zero_points], 1, attributes
+
+
+@pytest.mark.parametrize(
+    "make", [convolution, pooling, resize, recurrence, matmul_n_bits, fused, integer_convolution]
+)
+def test_a_node_gives_what_onnx_runtime_does(make: Callable[[Random], Case]) -> None:
+    for seed in range(60):
+        op, inputs, count, attributes = make(np.random.default_rng(seed))
+        domain, _, op = op.rpartition(".")
+        names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
+        outputs = [f"y{i}" for i in range(count)]
+        first, *weights = (
+            onnx.numpy_helper.from_array(x, name)
+            for x, name in zip(inputs, names, strict=True)
+            if x is not None
+        )
+        graph = onnx.helper.make_graph(
+            [onnx.helper.make_node(op, names, outputs, domain=domain, **attributes)],
+            op,
+            [onnx.helper.make_tensor_value_info("x0", first.data_type, first.dims)],
+            [onnx.ValueInfoProto(name=name) for name in outputs],
+            weights,
+        )
+        opsets = [onnx.helper.make_opsetid(*opset) for opset in [("", 22), ("com.microsoft", 1)]]
+        file = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+        feed = {"x0": onnx.numpy_helper.to_array(first).copy()}
+        theirs = onnxruntime.InferenceSession(file).run(None, feed)
+        for got, wanted in zip(plait.onnx.Model.load(file).run(feed).values(), theirs, strict=True):
+            np.testing.assert_allclose(
+                np.from_dlpack(got), wanted, 1e-4, 1e-4, err_msg=f"{op} {attributes}", strict=True
+            )
