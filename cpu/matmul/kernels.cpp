@@ -257,7 +257,9 @@ void multiply_dots_of(const Sums& sums, const Matrix& left, const Matrix& right,
   for (std::int64_t first = 0; first < band; ++first) {
     for (std::int64_t row = 0, rows = 0; row < all; row += rows) {
       rows = all <= 5 ? all : columns == 3 && (all - row) % 4 == 0 ? 4 : 3;
-      tiles[rows - 1](sums, left, right, row, first, band, row == 0 ? ahead : 0);
+      // The last of several tiles fetches the next columns, so that memory never rests.
+      const std::int64_t next = row + rows == all && ahead != 0 ? right.pitch : 0;
+      tiles[rows - 1](sums, left, right, row, first, band, row == 0 ? ahead : next);
     }
   }
 }
