@@ -120,10 +120,15 @@ class Driver {
            operands.multiplier.first.data == nullptr && operands.residual.first.data == nullptr;
   }
 
+  static bool reads_out(const Operands& operands) {
+    const std::byte* const out = operands.out.first.data;
+    return operands.multiplier.first.data == out || operands.residual.first.data == out;
+  }
+
   /// All of the depth, for the rows and columns of `block`.
   void multiply(Block block) const {
     const Matrix out = block.operands.out.from(block.row, block.column);
-    const bool is_direct = is_plain(block.operands) && out.first.dtype == product_.type &&
+    const bool is_direct = !reads_out(block.operands) && out.first.dtype == product_.type &&
                            is_dense(out.first) && block.sums.columns % kPanelRows == 0 && !is_long_;
     std::byte* const buffer = block.own + round_up(method_.own_bytes, kCacheLine);
     std::byte* const sums = is_direct ? out.first.data : buffer + pitch_;
@@ -151,7 +156,11 @@ class Driver {
         if (is_long_ && (is_last || end % span == 0)) {
           carry(strip.sums, totals + row * columns_, end <= span);
         }
-        if (is_last && !is_direct) finish(strip, reinterpret_cast<float*>(buffer));
+        if (!is_last) continue;
+        finish(strip, reinterpret_cast<float*>(buffer));
+        if (is_direct) continue;
+        copy_matrix(out.from(row, 0), {{strip.sums.data, product_.type, width_}, pitch}, rows,
+                    strip.sums.columns);
       }
     }
   }
@@ -185,8 +194,6 @@ class Driver {
       combine(ElementwiseOp::Mul, operands.multiplier);
       combine(ElementwiseOp::Add, operands.residual);
     }
-    copy_matrix(operands.out.from(strip.row, strip.column),
-                {{sums.data, product_.type, width_}, sums.pitch}, sums.rows, sums.columns);
   }
 
   const Product& product_;

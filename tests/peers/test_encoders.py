@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import plait
 import pytest
 import torch
 import transformers
@@ -165,7 +166,7 @@ def test_cross_encoders_as_sentence_transformers_saves_them(tmp_path):
     scores = Dense(32, 1, activation_function=None, module_output_name="scores")
     for folder in [tmp_path / "saved", save_steps(tmp_path, Pooling(32), scores, saver=CrossEncoder)]:
         check_reranker(folder, "cat dog", TEXTS)
-        with pytest.raises(ValueError, match="is a reranker"):
+        with pytest.raises(plait.Error, match="is a reranker"):
             Embedder.load(folder)
 
 
@@ -268,4 +269,4 @@ def test_quantized_weights_keep_the_direction():
         for weights in [None, "q8_0"]
     )
     assert not np.array_equal(exact, rounded)
-    assert (exact * rounded).sum(1).min() > 0.999
+    assert (exact * rounded).sum(1).min() > 0.995

@@ -7,9 +7,6 @@
 #include <numeric>
 #include <thread>
 
-#include "tokenizer/normalizers.h"
-#include "utf8.h"
-
 namespace plait::models {
 namespace {
 
@@ -89,13 +86,14 @@ std::vector<Chunk> cut_into_chunks(std::vector<EncodedPair> window, std::size_t 
   return chunks;
 }
 
-/// On the CPU a thread takes a whole chunk, and so never waits for another. Those that are too few
-/// to go round are each shared among all the threads.
+/// On the CPU a thread takes a whole chunk, and so never waits for another. Those that would leave
+/// half the threads idle are each shared among all the threads.
 void for_each_chunk(int count, Device device, const Context& context,
                     const std::function<void(int, const Context&)>& run) {
   Executor& executor = context.executor != nullptr ? *context.executor : default_executor();
   const int threads = device.is_cpu() ? executor.concurrency() : 1;
-  const int apart = threads > 1 ? count - count % threads : 0;
+  const int left_over = count % threads;
+  const int apart = threads == 1 ? 0 : 2 * left_over > threads ? count : count - left_over;
   if (apart > 0) Jobs(context).run(executor, apart, run);
   for (int i = apart; i < count; ++i) run(i, context);
 }
@@ -110,14 +108,10 @@ void TextModel::check_takes_text(const char* operation) const {
 
 EncodedPair TextModel::encode(std::string_view prompt, std::string_view first,
                               std::optional<std::string_view> second) const {
-  const auto prepared = [&](std::string whole) {
-    // The tokenizer says where a text is not UTF-8.
-    return text.lowers_case && is_utf8(whole) ? normalizers::lowercase()(whole) : std::move(whole);
-  };
-  const EncodeOptions options = {.max_length = text.max_length};
-  const std::string start = prepared(std::string(prompt).append(first));
+  const EncodeOptions options = {.max_length = text.max_length, .lowercase = text.lowers_case};
+  const std::string start = std::string(prompt).append(first);
   if (!second) return {text.tokenizer->encode(start, options)};
-  EncodedPair pair = text.tokenizer->encode_pair(start, prepared(std::string(*second)), options);
+  EncodedPair pair = text.tokenizer->encode_pair(start, *second, options);
   if (!text.has_type_ids) pair.type_ids.clear();
   return pair;
 }

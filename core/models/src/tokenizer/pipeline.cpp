@@ -49,7 +49,8 @@ std::string Pipeline::normalize(std::string_view text) const {
   return result;
 }
 
-std::vector<TokenId> Pipeline::encode(std::string_view text, bool split_special_tokens) const {
+std::vector<TokenId> Pipeline::encode(std::string_view text, const EncodeOptions& options) const {
+  const bool split_special_tokens = options.split_special_tokens;
   std::vector<TokenId> ids;
   ids.reserve(text.size() / 4);
   const WordOutput out = {ids, split_special_tokens && !special.empty() ? &special : nullptr};
@@ -73,7 +74,9 @@ std::vector<TokenId> Pipeline::encode(std::string_view text, bool split_special_
     // Once the first character is dropped, nothing begins the text.
     const bool is_first =
         piece.is_first && !normalize(text.substr(0, char_length(text[0]))).empty();
-    normalized_tokens.split({normalize(piece.text), is_first}, split_special_tokens, ids, steps[0]);
+    const std::string normal =
+        options.lowercase ? normalize(normalizers::lowercase()(piece.text)) : normalize(piece.text);
+    normalized_tokens.split({normal, is_first}, split_special_tokens, ids, steps[0]);
   });
   return ids;
 }

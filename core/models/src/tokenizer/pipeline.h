@@ -33,7 +33,7 @@ struct Pipeline {
 
   std::string normalize(std::string_view text) const;
   /// The ids of the text alone, which is UTF-8.
-  std::vector<TokenId> encode(std::string_view text, bool split_special_tokens) const;
+  std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options) const;
 
   Vocabulary vocabulary;
   Vocabulary added;

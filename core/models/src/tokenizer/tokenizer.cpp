@@ -37,8 +37,7 @@ EncodedPair encode_input(const char* operation, const Pipeline& pipeline, const 
   }
   check_text(operation, first);
   check_text(operation, second);
-  std::vector<TokenId> texts[] = {pipeline.encode(first, options.split_special_tokens),
-                                  pipeline.encode(second, options.split_special_tokens)};
+  std::vector<TokenId> texts[] = {pipeline.encode(first, options), pipeline.encode(second, options)};
   if (options.max_length) truncate(texts[0], texts[1], *options.max_length - added);
 
   EncodedPair input;

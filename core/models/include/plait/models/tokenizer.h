@@ -27,6 +27,8 @@ struct EncodeOptions {
   /// Drops ids from the end of the text, or of the longer of a pair, until there are at most this
   /// many. Those of `add_special_tokens` count, and are never dropped.
   std::optional<std::int64_t> max_length = {};
+  /// Lowers the case of all but the special tokens, ahead of the tokenizer's own normalizers.
+  bool lowercase = false;
 };
 
 struct DecodeOptions {
