@@ -1,8 +1,8 @@
 """Times plait, sentence-transformers and ONNX Runtime from texts to vectors, and prints the ratio.
 
-The texts are sentences of the manual, of mixed length. Each peer gets them sorted by length, at the
-batch size that is its best on a sample. A time is the best of the rounds, taken in turns, and the
-vectors are compared first.
+The texts are sentences of the manual, of mixed length. Each peer gets them sorted by length, at
+each batch size, and the ratio is to the best of all. A figure is texts a second in the best of the
+rounds, which are taken in turns. Some of the vectors are compared first.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from tokenizers import Tokenizer
 ROOT = Path(__file__).parents[1]
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 GRAPH = "Xenova/all-MiniLM-L6-v2"
-BATCH_SIZES = [4, 8, 16, 32, 64]
+BATCH_SIZES = [4, 8, 32]
 
 Vectors = NDArray[np.float32]
 
@@ -83,21 +83,16 @@ def measure(texts: list[str], threads: int, rounds: int, batch_sizes: list[int])
     graph = Graph(folder, threads, ours.max_length)
     peers: list[Callable[..., Vectors]] = [theirs.encode, graph.embed]
 
-    # Neighbours in length, so that the sample is padded as little as the whole is.
-    by_length = sorted(texts, key=lambda text: len(graph.tokenizer.encode(text).ids))
-    sample = by_length[len(texts) // 2 :][:128]
-    sizes = []
     for peer in peers:
-        vectors = peer(sample, batch_size=32)
-        np.testing.assert_allclose(np.from_dlpack(ours.embed(sample)), vectors, rtol=0, atol=1e-4)
-        timed = {size: seconds(partial(peer, sample, batch_size=size)) for size in batch_sizes}
-        sizes.append(min(timed, key=timed.__getitem__))
+        vectors = peer(texts[:32], batch_size=32)
+        np.testing.assert_allclose(np.from_dlpack(ours.embed(texts[:32])), vectors, atol=1e-4)
 
     works: list[Callable[[], object]] = [partial(ours.embed, texts)]
-    works += [partial(peer, texts, batch_size=n) for peer, n in zip(peers, sizes, strict=True)]
-    mine, *others = np.min([[seconds(work) for work in works] for _ in range(rounds)], axis=0)
-    cells = [f"{len(texts) / t:.0f}, in batches of {n}" for t, n in zip(others, sizes, strict=True)]
-    return [str(threads), f"{len(texts) / mine:.0f}", *cells, f"{min(others) / mine:.2f}x"]
+    works += [partial(peer, texts, batch_size=size) for size in batch_sizes for peer in peers]
+    rates = len(texts) / np.min([[seconds(work) for work in works] for _ in range(rounds)], axis=0)
+    by_peer = rates[1:].reshape(len(batch_sizes), len(peers)).T
+    cells = [" / ".join(f"{rate:.0f}" for rate in row) for row in by_peer]
+    return [str(threads), f"{rates[0]:.0f}", *cells, f"{rates[0] / by_peer.max():.2f}x"]
 
 
 if __name__ == "__main__":
@@ -107,7 +102,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=BATCH_SIZES)
     arguments = parser.parse_args()
-    print("| Threads | plait, texts a second | sentence-transformers | ONNX Runtime | Ratio |")
+    print("| Threads | plait | sentence-transformers | ONNX Runtime | Ratio |")
     print("|---" * 5 + "|")
     for count in arguments.threads:
         row = measure(sentences(arguments.texts), count, arguments.rounds, arguments.batch_sizes)

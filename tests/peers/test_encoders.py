@@ -164,7 +164,10 @@ def test_cross_encoders_as_sentence_transformers_saves_them(tmp_path):
     saved = CrossEncoder(str(plain), device="cpu", max_length=12, **prompts)
     saved.save(str(tmp_path / "saved"), create_model_card=False)
     scores = Dense(32, 1, activation_function=None, module_output_name="scores")
-    for folder in [tmp_path / "saved", save_steps(tmp_path, Pooling(32), scores, saver=CrossEncoder)]:
+    for folder in [
+        tmp_path / "saved",
+        save_steps(tmp_path, Pooling(32), scores, saver=CrossEncoder),
+    ]:
         check_reranker(folder, "cat dog", TEXTS)
         with pytest.raises(plait.Error, match="is a reranker"):
             Embedder.load(folder)
@@ -258,7 +261,9 @@ def test_a_real_classifier_whose_tokenizer_is_a_word_list():
 def test_minilm_cuts_a_text_to_256_tokens_that_end_in_102():
     model = Embedder.load(download("sentence-transformers/all-MiniLM-L6-v2"))
     expected = model.embed_ids([[101, 7632, 102], [101, *[7632] * 254, 102]])
-    assert np.array_equal(np.from_dlpack(model.embed(["hi", "hi " * 300])), np.from_dlpack(expected))
+    assert np.array_equal(
+        np.from_dlpack(model.embed(["hi", "hi " * 300])), np.from_dlpack(expected)
+    )
 
 
 @pytest.mark.models

@@ -251,7 +251,8 @@ TEST_F(EncodersOnHost, ABadInputIsRefusedByItsIndex) {
 TEST_F(EncodersOnHost, WithoutATokenizerAModelTakesOnlyIds) {
   saved();
   write("tokenizer.json", "damaged");
-  EXPECT_ERROR(InvalidArgument, "ids_only", Embedder::load(path(""), {.ids_only = true}).embed({""}));
+  EXPECT_ERROR(InvalidArgument, "ids_only",
+               Embedder::load(path(""), {.ids_only = true}).embed({""}));
   std::filesystem::remove(path("tokenizer.json"));
   const Embedder model = Embedder::load(path(""));
   EXPECT_ERROR(InvalidArgument, "has no tokenizer.json", model.embed({"hi"}));

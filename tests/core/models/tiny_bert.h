@@ -26,7 +26,8 @@ class TinyBert : protected ScratchFiles {
     Array types = {count, {input.type_ids.begin(), input.type_ids.end()}};
     types.values.resize(ids.values.size());
     const auto look_up = [&](const std::string& name, std::int64_t rows, const Array& indices) {
-      return embedding(weight("embeddings." + name + "_embeddings.weight", {rows, kWidth}), indices);
+      return embedding(weight("embeddings." + name + "_embeddings.weight", {rows, kWidth}),
+                       indices);
     };
     Array x = add(look_up("word", kVocabulary, ids), look_up("token_type", 2, types));
     x = norm("embeddings", add(x, look_up("position", kContext, Array::of(arange(count[0])))));
@@ -37,7 +38,8 @@ class TinyBert : protected ScratchFiles {
       };
       const Tensor attended = attention(heads("query"), heads("key"), heads("value"), {}).tensor();
       const Array merged = Array::of(attended.transpose(0, 1).reshape({-1, kWidth}));
-      x = norm(at + "attention.output", add(x, dense(at + "attention.output.dense", merged, kWidth)));
+      x = norm(at + "attention.output",
+               add(x, dense(at + "attention.output.dense", merged, kWidth)));
       const Array hidden = gelu(dense(at + "intermediate.dense", x, 64), false);
       x = norm(at + "output", add(x, dense(at + "output.dense", hidden, kWidth)));
     }
@@ -82,7 +84,8 @@ class TinyBert : protected ScratchFiles {
   std::filesystem::path saved_with_steps(const std::vector<std::string>& steps) {
     std::string list = R"([{"path": "", "type": "sentence_transformers.models.Transformer"})";
     for (const std::string& step : steps) {
-      list += R"(, {"path": ")" + step + R"(", "type": "sentence_transformers.models.)" + step + "\"}";
+      list +=
+          R"(, {"path": ")" + step + R"(", "type": "sentence_transformers.models.)" + step + "\"}";
     }
     write("modules.json", list + "]");
     write("Pooling/config.json", "{}");

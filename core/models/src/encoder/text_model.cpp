@@ -14,7 +14,7 @@ namespace {
 // is cut into chunks. Neither depends on the number of threads, so that the results do not.
 constexpr std::size_t kWindowTokens = 256 << 10;
 // Enough rows to repay reading the weights, and few enough for their states to stay in the cache.
-const std::size_t kCpuChunkTokens = std::getenv("CH") ? std::atoi(std::getenv("CH")) : 512;
+constexpr std::size_t kCpuChunkTokens = 384;
 constexpr std::size_t kGpuChunkTokens = 16 << 10;
 
 class OneThread final : public Executor {
@@ -48,9 +48,9 @@ class Jobs final : public Cancellation {
 
   bool is_requested() override {
     // The caller's own may be asked only on its thread.
-    return has_failed_ || (context_.cancellation != nullptr &&
-                           std::this_thread::get_id() == caller_ &&
-                           context_.cancellation->is_requested());
+    return has_failed_ ||
+           (context_.cancellation != nullptr && std::this_thread::get_id() == caller_ &&
+            context_.cancellation->is_requested());
   }
 
  private:
@@ -66,7 +66,7 @@ struct Chunk {
   std::vector<std::int64_t> rows;
 };
 
-/// The longest inputs come first, in chunks of about equal size.
+/// The longest inputs come first, and each chunk has as many as fit, or one.
 std::vector<Chunk> cut_into_chunks(std::vector<EncodedPair> window, std::size_t first_row,
                                    std::size_t chunk_tokens) {
   std::vector<std::size_t> order(window.size());
@@ -92,8 +92,9 @@ void for_each_chunk(int count, Device device, const Context& context,
                     const std::function<void(int, const Context&)>& run) {
   Executor& executor = context.executor != nullptr ? *context.executor : default_executor();
   const int threads = device.is_cpu() ? executor.concurrency() : 1;
-  const int left_over = count % threads;
-  const int apart = threads == 1 ? 0 : 2 * left_over > threads ? count : count - left_over;
+  const int full = count - 1;  // the last may be nearly empty
+  const int left_over = full % threads;
+  const int apart = threads == 1 ? 0 : 2 * left_over > threads ? count : full - left_over;
   if (apart > 0) Jobs(context).run(executor, apart, run);
   for (int i = apart; i < count; ++i) run(i, context);
 }

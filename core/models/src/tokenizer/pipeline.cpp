@@ -76,7 +76,8 @@ std::string Pipeline::normalize(std::string_view text) const {
   return result;
 }
 
-std::vector<TokenId> Pipeline::encode(std::string_view text, PlainRanges plain, bool lowercase) const {
+std::vector<TokenId> Pipeline::encode(std::string_view text, PlainRanges plain,
+                                      bool lowercase) const {
   const Normalizer normal = [this, lowercase](std::string_view part) {
     return lowercase ? normalize(normalizers::lowercase()(part)) : normalize(part);
   };

@@ -33,7 +33,8 @@ struct Pipeline {
 
   std::string normalize(std::string_view text) const;
   /// The ids of the text alone, which is UTF-8.
-  std::vector<TokenId> encode(std::string_view text, PlainRanges plain, bool lowercase = false) const;
+  std::vector<TokenId> encode(std::string_view text, PlainRanges plain,
+                              bool lowercase = false) const;
 
   Vocabulary vocabulary;
   Vocabulary added;

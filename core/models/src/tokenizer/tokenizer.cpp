@@ -40,7 +40,8 @@ EncodedPair encode_input(const char* operation, const Pipeline& pipeline, const 
   check_text(operation, second);
   const TextRange everything = {0, SIZE_MAX};
   const PlainRanges plain(&everything, options.split_special_tokens ? 1 : 0);
-  std::vector<TokenId> texts[] = {pipeline.encode(first, plain, options.lowercase), pipeline.encode(second, plain, options.lowercase)};
+  std::vector<TokenId> texts[] = {pipeline.encode(first, plain, options.lowercase),
+                                  pipeline.encode(second, plain, options.lowercase)};
   if (options.max_length) truncate(texts[0], texts[1], *options.max_length - added);
 
   EncodedPair input;
