@@ -216,6 +216,11 @@ def test_ids_and_what_python_may_pass(tmp_path):
         model.embed(["\ud800"])
 
 
+def test_more_texts_than_are_sorted_at_once_keep_their_order(tmp_path):
+    model = Embedder.load(save_tiny(tmp_path))
+    assert_close(model.embed(TEXTS * 800), np.tile(np.from_dlpack(model.embed(TEXTS)), (800, 1)))
+
+
 def test_ctrl_c_stops_a_long_call(tmp_path):
     model = Embedder.load(save_tiny(tmp_path))
     texts = [TEXTS[-1]] * 500_000  # minutes of work

@@ -152,8 +152,8 @@ TEST_F(EncodersOnHost, TheBitsDoNotDependOnTheThreads) {
 TEST_F(EncodersOnHost, TheStatesOfAnyNumberOfInputsFitTheSameMemory) {
   const Embedder model = Embedder::load(saved());
   const std::vector<Ids> inputs = some_inputs(1000);  // whose states alone would take 18 MB
-  PretendThreads one(1);
-  const Context context = {.executor = &one, .allocator = std::make_shared<Arena>(2 << 20)};
+  PretendThreads two(2);
+  const Context context = {.executor = &two, .allocator = std::make_shared<Arena>(2 << 20)};
   EXPECT_TRUE(is_close(model.embed_ids(inputs, {}, context)[999], mean({inputs[999]}), kTolerance));
 }
 

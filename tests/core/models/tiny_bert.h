@@ -4,6 +4,7 @@
 
 #include <plait/factories.h>
 #include <plait/io/safetensors.h>
+#include <plait/message.h>
 #include <plait/models/tokenizer.h>
 
 #include <cmath>
@@ -33,7 +34,7 @@ class TinyBert : protected ScratchFiles {
     x = norm("embeddings", add(x, look_up("position", kContext, Array::of(arange(count[0])))));
     for (const std::string at : {"encoder.layer.0.", "encoder.layer.1."}) {
       const auto heads = [&](const std::string& name) {
-        const Tensor all = dense(at + "attention.self." + name, x, kWidth).tensor();
+        const Tensor all = dense(join_text(at, "attention.self.", name), x, kWidth).tensor();
         return Array::of(all.view({count[0], kHeads, -1}).transpose(0, 1));
       };
       const Tensor attended = attention(heads("query"), heads("key"), heads("value"), {}).tensor();
@@ -84,8 +85,8 @@ class TinyBert : protected ScratchFiles {
   std::filesystem::path saved_with_steps(const std::vector<std::string>& steps) {
     std::string list = R"([{"path": "", "type": "sentence_transformers.models.Transformer"})";
     for (const std::string& step : steps) {
-      list +=
-          R"(, {"path": ")" + step + R"(", "type": "sentence_transformers.models.)" + step + "\"}";
+      list += join_text(R"(, {"path": ")", step, R"(", "type": "sentence_transformers.models.)",
+                        step, "\"}");
     }
     write("modules.json", list + "]");
     write("Pooling/config.json", "{}");

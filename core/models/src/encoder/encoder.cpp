@@ -99,11 +99,11 @@ Encoder::Encoder(const EncoderDescription& description, Checkpoint& checkpoint)
   if (model_.has_relative_bias) relative_bias_ = read_relative_bias(model_, checkpoint);
   for (std::int64_t i = 0; i < model_.layers; ++i) {
     const std::string at = join_text(names.layer, i, ".");
-    layers_.push_back(
-        {linear(at + names.query, width, width), linear(at + names.key, width, width),
-         linear(at + names.value, width, width), linear(at + names.attention_output, width, width),
-         norm(at + names.attention_norm), linear(at + names.up, model_.inner, width),
-         linear(at + names.down, width, model_.inner), norm(at + names.output_norm)});
+    layers_.push_back({linear(at + names.query, width, width), linear(at + names.key, width, width),
+                       linear(at + names.value, width, width),
+                       linear(at + names.attention_output, width, width),
+                       norm(at + names.attention_norm), linear(at + names.up, model_.inner, width),
+                       linear(at + names.down, width, model_.inner), norm(at + names.output_norm)});
   }
   precision_ = checkpoint.precision();
 }
@@ -115,8 +115,8 @@ void Encoder::check(const EncodedPair& input) const {
   const auto check_rows = [&](const char* name, const auto& ids, std::int64_t rows) {
     for (const std::int32_t id : ids) {
       if (id >= 0 && id < rows) continue;
-      refuse(ErrorCode::OutOfRange, "it has the ", name, " ", id, ", but the model's are from 0 to ",
-             rows - 1);
+      refuse(ErrorCode::OutOfRange, "it has the ", name, " ", id,
+             ", but the model's are from 0 to ", rows - 1);
     }
   };
   const std::int64_t length = std::ssize(input.ids);
@@ -169,9 +169,8 @@ std::vector<Tensor> Encoder::run(std::span<const EncodedPair> inputs, bool only_
   const Run& last = key_runs.back();
   const std::int64_t rows = last.first_row + last.count * last.length;
   const auto buffer = [&](std::int64_t width) {
-    return empty({rows, width}, {.device = device(),
-                                 .allocator = context.allocator,
-                                 .stream = context.stream});
+    return empty({rows, width},
+                 {.device = device(), .allocator = context.allocator, .stream = context.stream});
   };
   const auto heads = [&](const Run& run, const Tensor& x) {
     return run.of(x).view({run.count, run.length, model_.heads, -1}).transpose(1, 2);

@@ -153,9 +153,9 @@ class Folder {
     if (has_classifier(description)) {
       const Settings& config = checkpoint_.settings();
       const bool has_names = config["id2label"].is(Json::Object);
-      head.read_classifier(checkpoint_, description.names,
-                           has_names ? std::ssize(config["id2label"].members())
-                                     : config.size("num_labels", 2));
+      head.read_classifier(
+          checkpoint_, description.names,
+          has_names ? std::ssize(config["id2label"].members()) : config.size("num_labels", 2));
     }
     for (std::size_t i = 1; i < modules_.size(); ++i) {
       const auto& [type, folder] = modules_[i];
@@ -225,8 +225,8 @@ class Folder {
     config.choice("padding_side", {"right"});
     // A tokenizer with no limit of its own says 1e30.
     const auto most = static_cast<double>(description.most_tokens());
-    const auto usual = static_cast<std::int64_t>(
-        std::clamp(config.positive("model_max_length", most), 1.0, most));
+    const auto usual =
+        static_cast<std::int64_t>(std::clamp(config.positive("model_max_length", most), 1.0, most));
     text.max_length =
         std::min(transformer_.size("max_seq_length", usual), description.most_tokens());
     text.has_type_ids = passes_type_ids(config);

@@ -121,7 +121,7 @@ void Head::read_dense(const Checkpoint& module) {
   const Step layer = linear(module, "linear", sizes, config.flag("bias", true));
   const Step residual = !config.flag("use_residual", false) ? Step()
                         : sizes[0] == sizes[1]              ? activation_named("Identity")
-                                                            : linear(module, "residual", sizes, false);
+                                               : linear(module, "residual", sizes, false);
   steps_.emplace_back([=](const Tensor& x, const Context& context) {
     const Tensor y = activation(layer(x, context), context);
     return residual ? add(y, residual(x, context), {context}) : y;

@@ -91,7 +91,8 @@ std::vector<Chunk> cut_into_chunks(std::vector<EncodedPair> window, std::size_t 
 void for_each_chunk(int count, Device device, const Context& context,
                     const std::function<void(int, const Context&)>& run) {
   Executor& executor = context.executor != nullptr ? *context.executor : default_executor();
-  const int threads = device.is_cpu() ? executor.concurrency() : 1;
+  // An arena never gets its space back from chunks whose lives overlap.
+  const int threads = device.is_cpu() && !context.allocator ? executor.concurrency() : 1;
   const int full = count - 1;  // the last may be nearly empty
   const int left_over = full % threads;
   const int apart = threads == 1 ? 0 : 2 * left_over > threads ? count : full - left_over;

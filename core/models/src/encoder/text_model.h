@@ -42,7 +42,7 @@ class TextModel {
   /// float32 [count, the head's width] on the CPU. `input` is called on this thread, for each index
   /// in turn, and only a bounded number of its results are held at once.
   Tensor run(const char* operation, std::size_t count,
-             const std::function<EncodedPair(std::size_t)>& input, const Context& context,
+             const std::function<EncodedPair(std::size_t)>& input, const Context& given,
              std::int64_t skipped = 0) const;
 
   TextSettings text;
