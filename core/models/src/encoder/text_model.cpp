@@ -7,9 +7,6 @@
 #include <numeric>
 #include <thread>
 
-#include "tokenizer/normalizers.h"
-#include "utf8.h"
-
 namespace plait::models {
 namespace {
 
@@ -17,7 +14,7 @@ namespace {
 // is cut into chunks. Neither depends on the number of threads, so that the results do not.
 constexpr std::size_t kWindowTokens = 256 << 10;
 // Enough rows to repay reading the weights, and few enough for their states to stay in the cache.
-const std::size_t kCpuChunkTokens = std::getenv("CH") ? std::atoi(std::getenv("CH")) : 512;
+constexpr std::size_t kCpuChunkTokens = 384;
 constexpr std::size_t kGpuChunkTokens = 16 << 10;
 
 class OneThread final : public Executor {
@@ -51,9 +48,9 @@ class Jobs final : public Cancellation {
 
   bool is_requested() override {
     // The caller's own may be asked only on its thread.
-    return has_failed_ || (context_.cancellation != nullptr &&
-                           std::this_thread::get_id() == caller_ &&
-                           context_.cancellation->is_requested());
+    return has_failed_ ||
+           (context_.cancellation != nullptr && std::this_thread::get_id() == caller_ &&
+            context_.cancellation->is_requested());
   }
 
  private:
@@ -69,7 +66,7 @@ struct Chunk {
   std::vector<std::int64_t> rows;
 };
 
-/// The longest inputs come first, in chunks of about equal size.
+/// The longest inputs come first, and each chunk has as many as fit, or one.
 std::vector<Chunk> cut_into_chunks(std::vector<EncodedPair> window, std::size_t first_row,
                                    std::size_t chunk_tokens) {
   std::vector<std::size_t> order(window.size());
@@ -89,13 +86,16 @@ std::vector<Chunk> cut_into_chunks(std::vector<EncodedPair> window, std::size_t 
   return chunks;
 }
 
-/// On the CPU a thread takes a whole chunk, and so never waits for another. Those that are too few
-/// to go round are each shared among all the threads.
+/// On the CPU a thread takes a whole chunk, and so never waits for another. Those that would leave
+/// half the threads idle are each shared among all the threads.
 void for_each_chunk(int count, Device device, const Context& context,
                     const std::function<void(int, const Context&)>& run) {
   Executor& executor = context.executor != nullptr ? *context.executor : default_executor();
-  const int threads = device.is_cpu() ? executor.concurrency() : 1;
-  const int apart = threads > 1 ? count - count % threads : 0;
+  // An arena never gets its space back from chunks whose lives overlap.
+  const int threads = device.is_cpu() && !context.allocator ? executor.concurrency() : 1;
+  const int full = count - 1;  // the last may be nearly empty
+  const int left_over = full % threads;
+  const int apart = threads == 1 ? 0 : 2 * left_over > threads ? count : full - left_over;
   if (apart > 0) Jobs(context).run(executor, apart, run);
   for (int i = apart; i < count; ++i) run(i, context);
 }
@@ -110,14 +110,10 @@ void TextModel::check_takes_text(const char* operation) const {
 
 EncodedPair TextModel::encode(std::string_view prompt, std::string_view first,
                               std::optional<std::string_view> second) const {
-  const auto prepared = [&](std::string whole) {
-    // The tokenizer says where a text is not UTF-8.
-    return text.lowers_case && is_utf8(whole) ? normalizers::lowercase()(whole) : std::move(whole);
-  };
-  const EncodeOptions options = {.max_length = text.max_length};
-  const std::string start = prepared(std::string(prompt).append(first));
+  const EncodeOptions options = {.max_length = text.max_length, .lowercase = text.lowers_case};
+  const std::string start = std::string(prompt).append(first);
   if (!second) return {text.tokenizer->encode(start, options)};
-  EncodedPair pair = text.tokenizer->encode_pair(start, prepared(std::string(*second)), options);
+  EncodedPair pair = text.tokenizer->encode_pair(start, *second, options);
   if (!text.has_type_ids) pair.type_ids.clear();
   return pair;
 }
