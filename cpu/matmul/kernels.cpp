@@ -44,6 +44,28 @@ HWY_INLINE auto load_sums(const std::byte* at) {
   }
 }
 
+/// The first or the second of two vectors.
+template <class T>
+HWY_INLINE auto load_half(const std::byte* at, int half) {
+  constexpr std::int64_t kHalf = hn::MaxLanes(hn::ScalableTag<Sum<T>>());
+  if constexpr (!std::is_same_v<T, Float8_e4m3fn>) {
+    return load_sums<T>(at + half * kHalf * sizeof(T));
+  } else {
+#if HWY_TARGET == HWY_SCALAR
+    return load_sums<T>(at + half) * constant(1 / kFloat8Shortfall);
+#else
+    const hn::RebindToSigned<U16s> d;
+    const auto codes = hn::PromoteTo(d, load(hn::Rebind<std::int8_t, U16s>(), at));
+    // The exponent's top bit is now a copy of the sign. Only NaN's carry reaches it, and sets it.
+    const auto moved = hn::ShiftLeft<7>(codes);
+    const auto top = hn::And(hn::Add(moved, hn::Set(d, 0x80)), hn::Set(d, 0x4000));
+    const Shorts bits = hn::BitCast(U16s(), hn::Xor(moved, top));
+    const hn::Half<U16s> part;
+    return from_half(half == 0 ? hn::LowerHalf(part, bits) : hn::UpperHalf(part, bits));
+#endif
+  }
+}
+
 /// What a tile asks memory for, at each step of its depth.
 struct Lookahead {
   std::int64_t distance;
@@ -75,9 +97,7 @@ HWY_INLINE void multiply_tile(const Sums& sums, std::byte* out, const Matrix& le
   for (std::int64_t k = sums.depth; k > 0; --k, at += a_step, b += b_step) {
     const auto factor = [&](int i)
                             HWY_ATTR { return hn::Set(d, *reinterpret_cast<const S*>(a[i] + at)); };
-    const auto weights = [&](int j) HWY_ATTR {
-      return load_sums<T>(b + j / 2 * b_pitch + j % 2 * kHalf * sizeof(T));
-    };
+    const auto weights = [&](int j) HWY_ATTR { return load_half<T>(b + j / 2 * b_pitch, j % 2); };
 #pragma GCC unroll 4
     for (int p = 0; p < kPanels; ++p) prefetch_for_reading(next, p * b_pitch);
     next = address_at(next, lookahead.step);
@@ -153,6 +173,19 @@ void multiply_tiles(const Sums& sums, const Matrix& left, const Panels& right) {
   if (right.dtype == kFloat64) return multiply_tiles_of<double>(sums, left, right);
   detail::dispatch_kernel_float(right.dtype, []<class T>() { return &multiply_tiles_of<T>; })(
       sums, left, right);
+}
+
+template <class T>
+void multiply_codes_of(const Sums& sums, const Matrix& left, const Panels& right) {
+  const std::int64_t panels = ceil_div(sums.columns, kPanelRows);
+  const Lookahead own = {right.ahead, right.step};
+  multiply_across<T, 1, 4>(sums, left, right, 0, 0, panels - panels % 4, own);
+  multiply_across<T, 1, 1>(sums, left, right, 0, panels - panels % 4, panels, own);
+}
+
+void multiply_codes(const Sums& sums, const Matrix& left, const Panels& right) {
+  (right.dtype == kInt8 ? multiply_codes_of<std::int8_t>
+                        : multiply_codes_of<Float8_e4m3fn>)(sums, left, right);
 }
 
 /// The sum of the lanes of each of four vectors.
@@ -329,7 +362,8 @@ void pack_panels(std::byte* out, const Matrix& right, std::int64_t columns, std:
 }
 
 const ProductKernels* products() {
-  static constexpr ProductKernels kKernels = {multiply_tiles, multiply_dots, pack_panels};
+  static constexpr ProductKernels kKernels = {multiply_tiles, multiply_codes, multiply_dots,
+                                              pack_panels};
   return &kKernels;
 }
 

@@ -42,10 +42,15 @@ struct Panels {
   std::int64_t ahead = 2 * kCacheLine;
 };
 
+/// The bits of a float8_e4m3fn, moved to their places in a float16, stand for so many times less.
+inline constexpr float kFloat8Shortfall = 256;
+
 struct ProductKernels {
   /// `left` has any strides, and is float64 if `right` is. Else it is float32, and `right` may have
   /// 16 bits.
   void (*multiply_tiles)(const Sums& sums, const Matrix& left, const Panels& right);
+  /// The same for one row, by int8, or by float8_e4m3fn over `kFloat8Shortfall`.
+  void (*multiply_codes)(const Sums& sums, const Matrix& left, const Panels& right);
   /// For a few rows of float32 by floats that need no packing. Both have adjacent elements.
   void (*multiply_dots)(const Sums& sums, const Matrix& left, const Matrix& right,
                         std::int64_t ahead);

@@ -145,6 +145,52 @@ class Dots : public ExactMethod {
   Kernel kernel_;
 };
 
+/// For the fewest rows, by packed codes. It scales their sums, and so stores no weight.
+class Codes : public ExactMethod {
+ public:
+  static bool suits(const Product& product, const WeightView& right) {
+    const ScalarType dtype = right.data.first.dtype;
+    return product.rows <= kFewestRows && right.is_packed && right.scales != nullptr &&
+           right.zero_points == nullptr && (dtype == kInt8 || dtype == kFloat8_e4m3fn);
+  }
+
+  explicit Codes(const Product& product) {
+    depth = kLongDepth;
+    columns = kColumns;
+    make_room(product, 0);
+  }
+
+  void multiply(const Block& strip) const override {
+    const WeightView& right = strip.operands.right;
+    const Sums& sums = strip.sums;
+    const Matrix left = left_of(strip);
+    const float factor = right.data.first.dtype == kInt8 ? 1 : kFloat8Shortfall;
+    const float* scales[kColumns];
+    for (std::int64_t i = 0; i < sums.columns; ++i) {
+      scales[i] = right.scales + right.scale_index(strip.column + i, strip.k);
+    }
+    for (std::int64_t k = 0, run = 0, steps = 0; k < sums.depth; k += steps, ++run) {
+      steps = std::min(sums.depth - k, right.block_columns - (strip.k + k) % right.block_columns);
+      const Row codes =
+          right.data.from(strip.column / kPanelRows, (strip.k + k) * kPanelRows).first;
+      for (std::int64_t row = 0; row < sums.rows; ++row) {
+        float parts[kColumns];
+        kernels_.multiply_codes(
+            {reinterpret_cast<std::byte*>(parts), 0, 1, sums.columns, steps, false},
+            left.from(row, k),
+            {codes.data, codes.dtype, kPanelRows, right.data.pitch, true, 8 * kCacheLine});
+        auto* const out = reinterpret_cast<float*>(sums.data + row * sums.pitch);
+        if (k == 0 && !sums.adds) std::fill_n(out, sums.columns, 0.F);
+        for (std::int64_t i = 0; i < sums.columns; ++i)
+          out[i] += parts[i] * scales[i][run] * factor;
+      }
+    }
+  }
+
+ private:
+  static constexpr std::int64_t kColumns = 4 * kPanelRows;  // one tile
+};
+
 class Tiles : public ExactMethod {
  public:
   explicit Tiles(const Product& product) {
@@ -283,6 +329,9 @@ class Tiles : public ExactMethod {
 void multiply_by_tiles(const Product& product, const Context& context) {
   const WeightView right = product.at(0).right;
   const Row& first = right.data.first;
+  if (Codes::suits(product, right) && product.depth > 0) {
+    return drive(product, Codes(product), context);
+  }
   // Each dot product ends with a sum of its parts, which a short one does not repay.
   if (is_readable(right, product.type) && !right.is_packed &&
       product.rows <= std::min(kFewRows, product.depth / 16)) {

@@ -53,4 +53,19 @@ TEST_F(ConvertApi, Checkpoints) {
   EXPECT_EQ(io::convert_checkpoint(path("out"), path("copy")).tensors, 3);
 }
 
+TEST_F(ConvertApi, BlockFormats) {
+  using enum nn::WeightFormat;
+  EXPECT_EQ(io::format_for_rows(Q6_K, 576), Q8_0);
+  EXPECT_EQ(io::format_for_rows(Q4_0, 33), std::nullopt);
+  EXPECT_EQ(io::gguf_file_type({.weights = Q8_0}), 7U);
+}
+
+TEST_F(ConvertApi, AMatrixWithItsScales) {
+  io::save_safetensors({{"w", ones({2, 3}).to(kFloat8_e4m3fn)}, {"w_scale", ones({2, 1})}},
+                       path("in"));
+  const io::SafetensorsFile file(path("in"));
+  EXPECT_EQ(file.weight("w").format(), nn::WeightFormat::Scaled);
+  EXPECT_EQ(file.weight("w", true).sizes(), (Dims{3, 2}));
+}
+
 }  // namespace

@@ -133,6 +133,8 @@ void bind_readers(nb::module_& module) {
       .def("metadata", [](const SafetensorsFile& self) { return self.metadata(); })
       .def("tensor", &SafetensorsFile::tensor, "name"_a, WithoutGil(),
            "A read-only view of the mapped file.")
+      .def("weight", &SafetensorsFile::weight, "name"_a, "is_transposed"_a = false, WithoutGil(),
+           "The same for a matrix of floats, or of float8 or int8 with its scales.")
       .def("bytes", &SafetensorsFile::bytes, "name"_a, WithoutGil(),
            "The same data as uint8, whatever its dtype.");
   nb::class_<NpyFile>(module, "NpyFile", "An open file; only the header is read.")

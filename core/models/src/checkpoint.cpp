@@ -1,8 +1,10 @@
 #include "checkpoint.h"
 
 #include <plait/factories.h>
+#include <plait/io/convert.h>
 
 #include "model_file.h"
+#include "quantization_config.h"
 
 namespace plait::models {
 namespace {
@@ -17,13 +19,6 @@ std::optional<WeightFormat> format_named(const char* operation, const std::strin
   if (format == Q8_0 || format == Q4_0 || format == Q4_K || format == Q6_K) return format;
   fail(ErrorCode::Unsupported, operation, "cannot make ", format,
        " weights; ask for q8_0, q4_0, q4_k or q6_k");
-}
-
-std::optional<WeightFormat> format_for_rows(WeightFormat format, std::int64_t length) {
-  using enum WeightFormat;
-  if (length % 256 == 0) return format;
-  if (length % 32 != 0) return {};
-  return format == Q4_K ? Q4_0 : format == Q6_K ? Q8_0 : format;
 }
 
 std::optional<io::GgufFile> open_if_gguf(const char* operation, const fs::path& path) {
@@ -61,7 +56,7 @@ Checkpoint::Checkpoint(const char* operation, const fs::path& path, const LoadOp
                       : Settings(operation, path / "config.json")),
       file_(gguf_ ? path : weights_in(operation, path)) {
   if (gguf_) return;
-  settings_.require("quantization_config", "null");
+  check_quantization_config(settings_);
   safetensors_.emplace(file_);
 }
 
@@ -114,17 +109,17 @@ nn::Weight Checkpoint::matrix(const std::string& name, const Dims& sizes,
   }
   const std::string stored = checked(name, is_transposed ? Dims{sizes[1], sizes[0]} : sizes);
   if (gguf_) return gguf_->weight(stored);
-  const Tensor values = safetensors_->tensor(stored);
-  if (values.dtype() != kFloat32 && values.dtype() != kFloat16 && values.dtype() != kBFloat16) {
-    refuse(stored, join_text("is ", values.dtype(), ", but must be float32, float16 or bfloat16"),
-           ErrorCode::Unsupported);
+  nn::Weight weight = safetensors_->weight(stored, is_transposed);
+  if (weight.format() == WeightFormat::Scaled && settings_["quantization_config"] &&
+      !has(stored + "_scale") && !has(stored + "_scale_inv")) {
+    refuse(stored, "lacks the scales that quantization_config implies");
   }
-  return nn::Weight(is_transposed ? values.transpose(0, 1) : values);
+  return weight;
 }
 
 nn::Weight Checkpoint::quantized(const nn::Weight& weight) const {
   if (!format_) return weight;
-  const std::optional<WeightFormat> format = format_for_rows(*format_, weight.size(1));
+  const std::optional<WeightFormat> format = io::format_for_rows(*format_, weight.size(1));
   if (!format || weight.format() == format) return weight;
   const bool is_dense = weight.format() == WeightFormat::Dense;
   return nn::Weight::quantize(is_dense ? weight.data() : weight.dequantize(), *format, context_);

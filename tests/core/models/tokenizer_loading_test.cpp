@@ -52,7 +52,7 @@ TEST_F(TokenizerLoading, SettingsGiveRolesTokensAndTemplates) {
   EXPECT_EQ(tokenizer.decode(Ids{0, 7, 8, 9}, {.skip_special_tokens = true}), "a<9>");
   EXPECT_EQ(tokenizer.chat_templates(), (Texts{{"default", "Infinity"}, {"rag", "R"}}));
 
-  write("chat_template.jinja", "D");
+  write("chat_template.jinja", "\uFEFFD");
   write("additional_chat_templates/tool_use.jinja", "T");
   EXPECT_EQ(load().chat_templates(), (Texts{{"default", "D"}, {"tool_use", "T"}}));
 }
@@ -123,6 +123,12 @@ TEST_F(TokenizerLoading, AGgufsScoresOrderItsMerges) {
                        {"tokenizer.ggml.add_space_prefix", false}})
                 .encode("a"),
             Ids{3});
+}
+
+TEST_F(TokenizerLoading, AGgufIsKnownByItsContents) {
+  load_gguf({});
+  std::filesystem::rename(path("m.gguf"), path("sha256-1"));
+  EXPECT_EQ(Tokenizer::load(path("sha256-1")).encode("a"), (Ids{1, 5}));
 }
 
 TEST_F(TokenizerLoading, AGgufsFaultsAreNamed) {

@@ -64,6 +64,36 @@ TEST(Products, OfFloatsAreRightHoweverTheWeightLies) {
   }
 }
 
+TEST(Products, OfScaledCodesAreRightWhereverTheirBlocksEnd) {
+  const Tensor values = random({85, 2100}, 1);
+  for (const ScalarType dtype : {kFloat8_e4m3fn, kQInt8}) {
+    for (const Dims& block : {Dims{1, 2100}, Dims{24, 100}}) {
+      const QuantParams params =
+          choose_quant_params(values, dtype, {.granularity = Granularity::per_block(block)});
+      const Tensor codes = quantize(values, dtype, params);
+      const nn::Weight weight = nn::Weight(codes, params).packed();
+      const Tensor x = random({block[0] == 1 ? 1 : 3, 2100}, 2);
+      check(reference::linear(Array::of(x), Array::of(dequantize(codes, params))), 2e-4,
+            [&](const Tensor& out, const Context& context) {
+              nn::linear(out, x, weight, {}, context);
+            });
+    }
+  }
+}
+
+TEST(Products, OfOneRowReadEveryFloat8Exactly) {
+  const Tensor codes = arange(256, {.dtype = kInt32}).to(kUInt8).reinterpret(kFloat8_e4m3fn);
+  const nn::Weight weight = nn::Weight(codes.view({256, 1}), {.scale = ones({})}).packed();
+  const std::vector<float> expected = codes.to_vector<float>();
+  on_every_simd_target([&] {
+    const Tensor out = zeros({256});
+    nn::linear(out, ones({1}), weight);
+    EXPECT_TRUE(std::ranges::equal(out.to_vector<float>(), expected, [](float a, float b) {
+      return a == b || (std::isnan(a) && std::isnan(b));
+    }));
+  });
+}
+
 // Whole numbers that reach 126 in every block are rounded to themselves.
 TEST(Products, OfRoundedRowsAreExactWhereNothingIsLost) {
   unsigned seed = 0;

@@ -85,4 +85,12 @@ PLAIT_API ConvertReport convert_checkpoint(const std::filesystem::path& input,
                                            const std::filesystem::path& output,
                                            const ConvertOptions& options = {});
 
+/// The format that `weights` gives to rows of `length` values; empty if they stay as they are.
+/// Throws `ErrorCode::Unsupported` for a format that plait cannot quantize to.
+PLAIT_API std::optional<nn::WeightFormat> format_for_rows(nn::WeightFormat weights,
+                                                          std::int64_t length);
+
+/// The number by which `general.file_type` says what most matrices will be; empty if it has none.
+PLAIT_API std::optional<std::uint32_t> gguf_file_type(const ConvertOptions& options);
+
 }  // namespace plait::io

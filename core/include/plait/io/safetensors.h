@@ -4,6 +4,7 @@
 // `ErrorCode::Io`, a damaged file an `ErrorCode::Parse`, one past a limit `ErrorCode::Unsupported`.
 
 #include <plait/attributes.h>
+#include <plait/nn/weight.h>
 #include <plait/tensor.h>
 
 #include <cstddef>
@@ -77,7 +78,12 @@ class PLAIT_API SafetensorsFile {
   /// Replacing or deleting the file does it no harm, but as with any mapping, touching it after
   /// another program has truncated the file raises SIGBUS. Throws if plait lacks the dtype.
   Tensor tensor(std::string_view name) const;
-  /// The same data as uint8, whatever its dtype.
+  /// A matrix of float32, float16 or bfloat16, mapped likewise; or of float8 or int8, as a `Scaled`
+  /// weight with the scales that its name leads to, such as `x.weight_scale_inv`. float8 may have
+  /// none. Scales whose meaning is in doubt are refused by name, with `ErrorCode::Unsupported`.
+  /// `is_transposed` says that the file holds [K, N], as GPT-2's does.
+  nn::Weight weight(std::string_view name, bool is_transposed = false) const;
+  /// The data as uint8, whatever its dtype.
   Tensor bytes(std::string_view name) const;
 
   /// Fills `part`, a contiguous CPU tensor with the dtype of `storage_spec()`, from element `first`

@@ -63,7 +63,10 @@ void read_template_files(const fs::path& folder, Pipeline& pipeline) {
   std::map<std::string, std::string> templates;
   const auto read = [&](const std::string& name, const fs::path& path) {
     reading(kLoadTokenizer, path, [&] {
-      if (!is_utf8(templates[name] = read_file(path))) damaged("it is not UTF-8");
+      std::string& source = templates[name] = read_file(path);
+      if (!is_utf8(source)) damaged("it is not UTF-8");
+      // An editor's byte order mark would begin every prompt.
+      if (source.starts_with("\uFEFF")) source.erase(0, 3);
     });
   };
   if (is_present(folder / "chat_template.jinja")) read("default", folder / "chat_template.jinja");

@@ -4,9 +4,16 @@
 
 namespace plait::detail::conversion {
 
-/// The sizes of the blocks of `weight` that share an entry of `scales`, which a file leaves to be
-/// worked out from the two shapes. Throws if there is no answer, or more than one.
-Dims infer_block(const Item& weight, const Item& scales);
+struct ScaleTable {
+  /// The sizes of the blocks of a weight that share an entry.
+  Dims block;
+  /// float32, with an axis for each of the weight's.
+  Tensor entries;
+};
+
+/// A file leaves the blocks to be worked out from the two shapes. Throws a `ScaleFault` if there is
+/// no answer, or more than one, or if a scale is not finite.
+ScaleTable read_scales(const Input& input, const Item& weight, const Item& scales);
 
 /// The scales of one float8 weight. `dequantize` would need whole blocks at a time, and refuses the
 /// scale 0 that checkpoints give a block of zeros.
@@ -19,8 +26,7 @@ class BlockScales {
 
  private:
   Dims sizes_;
-  Dims block_;
-  Tensor table_;  // float32, with an entry for each block
+  ScaleTable table_;
 };
 
 }  // namespace plait::detail::conversion

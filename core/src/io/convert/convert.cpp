@@ -19,7 +19,7 @@ void check_options(const io::ConvertOptions& options) {
          *options.dtype, " is not; use bfloat16 or float16, or for 8-bit weights ",
          "--dtype float8_e4m3fn --scale channel");
   }
-  if (options.weights) find_target(*options.weights);
+  if (options.weights) io::format_for_rows(*options.weights, 0);  // refuses what it cannot write
   if (!options.scale) return;
   if (options.weights) {
     fail(ErrorCode::InvalidArgument, "convert", "--scale and --weights both quantize; choose one");

@@ -2,6 +2,8 @@
 
 #include <plait/io/file_format.h>
 
+#include <algorithm>
+
 #include "core/src/io/gguf/header.h"
 #include "core/src/io/safetensors/json_text.h"
 #include "core/src/io/sorting.h"
@@ -34,7 +36,19 @@ Input::Input(const std::filesystem::path& path) : path_(path) {
     items_.push_back({path.stem(), npy_.emplace(path).spec()});
     return;
   }
-  const std::vector<io::SafetensorsEntry>& entries = safetensors_.emplace(path).entries();
+  add_safetensors(io::SafetensorsFile(path), "");
+}
+
+Input::Input(const io::SafetensorsFile& file, std::string_view prefix) {
+  add_safetensors(file, prefix);
+}
+
+void Input::add_safetensors(const io::SafetensorsFile& file, std::string_view prefix) {
+  const auto head = [&](const io::SafetensorsEntry& entry) {
+    return std::string_view(entry.name).substr(0, prefix.size());
+  };
+  const auto entries =
+      std::ranges::equal_range(safetensors_.emplace(file).entries(), prefix, {}, head);
   items_.reserve(entries.size());
   for (const io::SafetensorsEntry& entry : entries) {
     items_.push_back(

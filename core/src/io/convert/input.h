@@ -35,6 +35,8 @@ class Input {
  public:
   /// The contents decide the format.
   explicit Input(const std::filesystem::path& path);
+  /// Only the tensors whose names start with `prefix`.
+  Input(const io::SafetensorsFile& file, std::string_view prefix);
 
   const std::filesystem::path& path() const { return path_; }
   const std::optional<io::NpyFile>& npy() const { return npy_; }
@@ -58,6 +60,8 @@ class Input {
   void read(const Item& item, std::int64_t first, const Tensor& part) const;
 
  private:
+  void add_safetensors(const io::SafetensorsFile& file, std::string_view prefix);
+
   std::filesystem::path path_;
   std::optional<io::SafetensorsFile> safetensors_;
   std::optional<io::NpyFile> npy_;

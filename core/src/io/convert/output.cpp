@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <set>
 
-#include "core/src/io/convert/block_quantizer.h"
+#include "core/src/base/message.h"
 #include "core/src/io/safetensors/format.h"
 
 namespace plait::detail::conversion {
@@ -83,21 +83,12 @@ std::vector<io::GgufEntry> to_gguf_entries(const std::vector<Item>& items) {
   return entries;
 }
 
-/// The number by which `general.file_type` says what most matrices will be; empty if it has none.
-std::optional<std::uint32_t> file_type(const io::ConvertOptions& options) {
-  if (options.weights) return find_target(*options.weights).file_type;
-  if (options.dtype == kFloat32) return 0;
-  if (options.dtype == kFloat16) return 1;
-  if (options.dtype == kBFloat16) return 32;
-  return std::nullopt;
-}
-
 /// The input's, with the keys that describe the tensors brought up to date.
 io::GgufMetadata gguf_metadata(const Input& input, const io::ConvertOptions& options) {
   constexpr const char* kFileTypeKey = "general.file_type";
   io::GgufMetadata metadata = input.gguf_metadata();
   if (!options.weights && !options.dtype) return metadata;
-  const std::optional<std::uint32_t> type = file_type(options);
+  const std::optional<std::uint32_t> type = io::gguf_file_type(options);
   if (metadata.erase(kFileTypeKey) > 0 && type) metadata[kFileTypeKey] = *type;
   if (options.weights) metadata["general.quantization_version"] = std::uint32_t{2};
   return metadata;

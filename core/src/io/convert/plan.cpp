@@ -6,7 +6,6 @@
 #include <set>
 
 #include "core/src/base/message.h"
-#include "core/src/io/convert/block_quantizer.h"
 #include "core/src/io/convert/block_scales.h"
 #include "core/src/io/convert/overflow.h"
 #include "core/src/io/convert/quantizer.h"
@@ -139,7 +138,8 @@ class Planner {
   bool plan_blocks(Step& step, nn::WeightFormat wanted) {
     const Item& item = *step.item;
     if (!is_weight(item) || is_kept(item)) return false;
-    const std::optional<nn::WeightFormat> format = fitting_format(wanted, item.spec.sizes.back());
+    const std::optional<nn::WeightFormat> format =
+        io::format_for_rows(wanted, item.spec.sizes.back());
     step.misfits = !format;
     if (!format) return false;
     if (item.blocks && item.blocks->block_format() == format) return true;
@@ -151,10 +151,15 @@ class Planner {
 
   void apply_scales(Step& step) {
     const Item& weight = *step.item;
-    check_scales_are_known(input_, weight);
     step.scales = find_scales(input_, weight);
-    if (step.scales == nullptr) return;
-    infer_block(weight, *step.scales);  // to hear of a misfit before the work
+    try {
+      check_scales_are_known(input_, weight);
+      if (step.scales == nullptr) return;
+      read_scales(input_, weight, *step.scales);  // to hear of a fault before the work
+    } catch (const ScaleFault& fault) {
+      fail(ErrorCode::Unsupported, "convert", fault.why, "; leave ", quote(weight.name),
+           " alone with --keep");
+    }
     if (is_requested(*step.scales)) {
       refuse(quote(step.scales->name) + " cannot stay once it is applied to " + quote(weight.name) +
              "; leave it out of --keep and --tensor, or --keep the weight too");

@@ -15,9 +15,9 @@ constexpr std::string_view kActivationScales[] = {
     "_input_scale",     "_activation_scale", "input_scale", "input_scale_ub",
     "activation_scale", "scale_input",       "qscale_act"};
 // These take part in a weight's value in some checkpoints, by rules that the file does not give.
-constexpr std::string_view kInDoubt[] = {"_scale_2",    "_global_scale", "_scales",
-                                         "_zero_point", "_offset",       "._scale",
-                                         "scale",       "scales",        "pre_quant_scale"};
+constexpr std::string_view kInDoubt[] = {
+    "_scale_2", "_global_scale", "_scales", "_zero_point",     "_offset",
+    "._scale",  "scale",         "scales",  "pre_quant_scale", "_g_idx"};
 
 std::vector<const Item*> find_all(const Input& input, const Item& weight,
                                   std::span<const std::string_view> names) {
@@ -48,10 +48,7 @@ const Item* find_scales(const Input& input, const Item& weight) {
 }
 
 void check_scales_are_known(const Input& input, const Item& weight) {
-  const auto refuse = [&](const std::string& why) {
-    fail(ErrorCode::Unsupported, "convert", quote(weight.name), why,
-         "; leave it alone with --keep");
-  };
+  const auto refuse = [&](const std::string& why) { throw ScaleFault{quote(weight.name) + why}; };
   if (const auto found = find_all(input, weight, kWeightScales); found.size() > 1) {
     refuse(" has two sets of scales, " + quote(found[0]->name) + " and " + quote(found[1]->name));
   }

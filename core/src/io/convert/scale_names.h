@@ -10,6 +10,11 @@
 
 namespace plait::detail::conversion {
 
+/// Why a weight's scales cannot be applied. The caller knows the operation and the remedy.
+struct ScaleFault {
+  std::string why;
+};
+
 /// `a.b.` for `a.b.weight`; empty for a name with no dot.
 std::string_view layer_of(std::string_view name);
 
@@ -22,7 +27,7 @@ std::string written_scale_name(const Item& weight);
 /// The tensor by which `weight` is to be multiplied; null if there is none.
 const Item* find_scales(const Input& input, const Item& weight);
 
-/// Throws if the value of `weight` may be other than what `find_scales` says.
+/// Throws a `ScaleFault` if the value of `weight` may be other than what `find_scales` says.
 void check_scales_are_known(const Input& input, const Item& weight);
 
 /// The scales with which the layer of `weight` rounds its inputs to the weight's dtype.

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <deque>
 
+#include "core/src/io/convert/scale_names.h"
+#include "core/src/io/convert/scaled_weight.h"
 #include "core/src/io/input_file.h"
 #include "core/src/io/safetensors/format.h"
 #include "core/src/io/sorting.h"
+#include "core/src/ops/dtypes.h"
 
 namespace plait::detail {
 namespace {
@@ -231,6 +234,21 @@ Tensor SafetensorsFile::tensor(std::string_view name) const {
     }
     return file.tensor(offset, entry.storage_spec());
   });
+}
+
+nn::Weight SafetensorsFile::weight(std::string_view name, bool is_transposed) const try {
+  return load_with_retry([&] {
+    const Tensor data = tensor(name);
+    const bool has_codes = is_float8_type(data.dtype()) || data.dtype() == kInt8;
+    if (data.dim() != 2 || !(has_codes || detail::is_kernel_float(data.dtype()))) {
+      state_->file.refuse(ErrorCode::InvalidArgument, "holds ", quote(name), " as ", data,
+                          ", which is not a matrix of float32, float16, bfloat16, float8 or int8");
+    }
+    if (has_codes) return detail::conversion::scaled_weight(*this, name, is_transposed);
+    return nn::Weight(is_transposed ? data.transpose(0, 1) : data);
+  });
+} catch (const detail::conversion::ScaleFault& fault) {
+  state_->file.refuse(ErrorCode::Unsupported, "holds ", quote(name), " as codes, but ", fault.why);
 }
 
 Tensor SafetensorsFile::bytes(std::string_view name) const {

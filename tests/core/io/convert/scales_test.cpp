@@ -97,7 +97,31 @@ TEST_F(ConvertScales, TheirShapeSaysWhichValuesShareOne) {
         converted({{"w", codes(sizes)}, {"w_scale", table(scales, scale_at)}}, {.dtype = kFloat32});
     EXPECT_EQ(out.size(), 1U) << name;
     EXPECT_TRUE(out.at("w").to_vector<float>() == scaled_naively(sizes, block)) << name;
+    if (sizes.size() != 2) continue;
+    const io::SafetensorsFile file(path("in"));
+    EXPECT_TRUE(file.weight("w").dequantize().equal(out.at("w"))) << name;
+    EXPECT_TRUE(file.weight("w", true).packed().dequantize().equal(out.at("w").transpose(0, 1)));
   }
+}
+
+TEST_F(ConvertScales, AWeightNeedsThemOnlyIfItsCodesAreIntegers) {
+  const Tensor bytes = from_values<float>({-128, 127}).view({1, 2}).to(kInt8);
+  io::save_safetensors({{"a.weight", weight},
+                        {"b.weight", bytes},
+                        {"b.weight_scale", half},
+                        {"c.weight", bytes},
+                        {"d.weight", weight},
+                        {"d.weight_g_idx", half},
+                        {"e.weight", weight},
+                        {"e.weight_scale", full({}, NAN)}},
+                       path("in"));
+  const io::SafetensorsFile file(path("in"));
+  EXPECT_EQ(file.weight("a.weight").dequantize().to_vector<float>(), (Floats{448, -2, 7, 14}));
+  EXPECT_EQ(file.weight("b.weight").dequantize().to_vector<float>(), (Floats{-64, 63.5}));
+  EXPECT_ERROR(Unsupported, "there is no \"c.weight_scale\"", file.weight("c.weight"));
+  EXPECT_ERROR(Unsupported, "may depend on \"d.weight_g_idx\"", file.weight("d.weight"));
+  EXPECT_ERROR(Unsupported, "hold NaN", file.weight("e.weight"));
+  EXPECT_ERROR(InvalidArgument, "not a matrix", file.weight("b.weight_scale"));
 }
 
 TEST_F(ConvertScales, TheyMayLieInAnotherShardOrOutsideTheSelection) {
