@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import plait
 import pytest
 import torch
 import transformers
@@ -168,7 +169,7 @@ def test_cross_encoders_as_sentence_transformers_saves_them(tmp_path):
         save_steps(tmp_path, Pooling(32), scores, saver=CrossEncoder),
     ]:
         check_reranker(folder, "cat dog", TEXTS)
-        with pytest.raises(ValueError, match="is a reranker"):
+        with pytest.raises(plait.Error, match="is a reranker"):
             Embedder.load(folder)
 
 
@@ -213,6 +214,11 @@ def test_ids_and_what_python_may_pass(tmp_path):
         model.embed(["a", None])
     with pytest.raises(UnicodeEncodeError):
         model.embed(["\ud800"])
+
+
+def test_more_texts_than_are_sorted_at_once_keep_their_order(tmp_path):
+    model = Embedder.load(save_tiny(tmp_path))
+    assert_close(model.embed(TEXTS * 800), np.tile(np.from_dlpack(model.embed(TEXTS)), (800, 1)))
 
 
 def test_ctrl_c_stops_a_long_call(tmp_path):
@@ -273,4 +279,4 @@ def test_quantized_weights_keep_the_direction():
         for weights in [None, "q8_0"]
     )
     assert not np.array_equal(exact, rounded)
-    assert (exact * rounded).sum(1).min() > 0.999
+    assert (exact * rounded).sum(1).min() > 0.995

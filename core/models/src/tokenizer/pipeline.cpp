@@ -7,15 +7,15 @@ namespace {
 
 /// Where the ranges of `text` lie in its `part` once that is normalized. Each place follows from
 /// the one before, by normalizing from a visible ASCII character, which no step looks behind.
-std::vector<TextRange> normalized_ranges(const Pipeline& pipeline, std::string_view text,
+std::vector<TextRange> normalized_ranges(const Normalizer& normalize, std::string_view text,
                                          TextRange part, PlainRanges ranges) {
   std::size_t anchor = part.begin;
   std::size_t last = part.begin;
   std::size_t place = 0;
   const auto advance = [&](std::size_t to) {
     to = std::clamp(to, part.begin, part.end);
-    place += pipeline.normalize(text.substr(anchor, to - anchor)).size();
-    place -= pipeline.normalize(text.substr(anchor, last - anchor)).size();
+    place += normalize(text.substr(anchor, to - anchor)).size();
+    place -= normalize(text.substr(anchor, last - anchor)).size();
     for (; last < to; ++last) {
       if (text[last] > ' ' && text[last] <= '~') anchor = last;
     }
@@ -76,7 +76,11 @@ std::string Pipeline::normalize(std::string_view text) const {
   return result;
 }
 
-std::vector<TokenId> Pipeline::encode(std::string_view text, PlainRanges plain) const {
+std::vector<TokenId> Pipeline::encode(std::string_view text, PlainRanges plain,
+                                      bool lowercase) const {
+  const Normalizer normal = [this, lowercase](std::string_view part) {
+    return lowercase ? normalize(normalizers::lowercase()(part)) : normalize(part);
+  };
   std::vector<TokenId> ids;
   ids.reserve(text.size() / 4);
   WordOutput out = {ids};
@@ -102,11 +106,11 @@ std::vector<TokenId> Pipeline::encode(std::string_view text, PlainRanges plain) 
     const PlainRanges within = overlapping(plain, part);
     out.barred = within.empty() || special.empty() ? nullptr : &special;
     std::vector<TextRange> moved;
-    if (normalized_tokens.has_special()) moved = normalized_ranges(*this, text, part, within);
+    if (normalized_tokens.has_special()) moved = normalized_ranges(normal, text, part, within);
     // Once the first character is dropped, nothing begins the text.
     const bool is_first =
         piece.is_first && !normalize(text.substr(0, char_length(text[0]))).empty();
-    normalized_tokens.split({normalize(piece.text), is_first}, moved, ids, steps[0]);
+    normalized_tokens.split({normal(piece.text), is_first}, moved, ids, steps[0]);
   });
   return ids;
 }

@@ -33,7 +33,8 @@ struct Pipeline {
 
   std::string normalize(std::string_view text) const;
   /// The ids of the text alone, which is UTF-8.
-  std::vector<TokenId> encode(std::string_view text, PlainRanges plain) const;
+  std::vector<TokenId> encode(std::string_view text, PlainRanges plain,
+                              bool lowercase = false) const;
 
   Vocabulary vocabulary;
   Vocabulary added;
@@ -65,6 +66,8 @@ inline constexpr const char* kLoadTokenizer = "Tokenizer::load";
 void read_tokenizer_json(const std::filesystem::path& path, Pipeline& pipeline);
 /// The files that transformers keeps beside a tokenizer.json, which has been read.
 void read_tokenizer_settings(const std::filesystem::path& folder, Pipeline& pipeline);
+/// BERT's vocab.txt, and the files beside it.
+void read_word_list(const std::filesystem::path& folder, Pipeline& pipeline);
 /// BERT's vocab.txt, and the files beside it.
 void read_word_list(const std::filesystem::path& folder, Pipeline& pipeline);
 void read_gguf_tokenizer(const std::filesystem::path& path, Pipeline& pipeline);
