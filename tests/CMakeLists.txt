@@ -2,19 +2,20 @@ find_package(GTest REQUIRED)
 
 # The suite is a set of objects, so that it can be linked to the library or to a simulated GPU.
 plait_glob(sources support/*.cpp api/*.cpp core/*.cpp)
-list(FILTER sources EXCLUDE REGEX "^(core/models/|api/models_)")
+list(FILTER sources EXCLUDE REGEX "^(core/(models|onnx)/|api/(models|onnx)_)")
 add_library(plait_suite OBJECT ${sources} cuda/runtime/availability_test.cpp)
 
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 set(manual ${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp)
 set(models_manual ${CMAKE_CURRENT_BINARY_DIR}/models_manual_test.cpp)
-add_custom_command(OUTPUT ${manual} ${models_manual}
+set(onnx_manual ${CMAKE_CURRENT_BINARY_DIR}/onnx_manual_test.cpp)
+add_custom_command(OUTPUT ${manual} ${models_manual} ${onnx_manual}
   DEPENDS ${pages} manual/extract.cmake ../tools/examples/cuda_kernel.cu
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${manual} -DMODELS_OUTPUT=${models_manual}
-    -P ${CMAKE_CURRENT_SOURCE_DIR}/manual/extract.cmake VERBATIM)
+    -DONNX_OUTPUT=${onnx_manual} -P ${CMAKE_CURRENT_SOURCE_DIR}/manual/extract.cmake VERBATIM)
 target_sources(plait_suite PRIVATE ${manual})
 # An example may leave a result unused, or show OpenMP.
-set_source_files_properties(${manual} ${models_manual} PROPERTIES
+set_source_files_properties(${manual} ${models_manual} ${onnx_manual} PROPERTIES
   COMPILE_OPTIONS "-Wno-unused-variable;-Wno-unused-but-set-variable;-Wno-unknown-pragmas")
 
 if(NOT BUILD_SHARED_LIBS)  # these reach into the library
@@ -64,10 +65,23 @@ if(PLAIT_BUILD_MODELS)  # apart from the suite, which is also linked without thi
   plait_like_suite(plait_models_suite)
   target_link_libraries(plait_tests PRIVATE plait_models_suite)
 endif()
+if(PLAIT_BUILD_ONNX)
+  plait_glob(sources core/onnx/*.cpp api/onnx_*.cpp)
+  add_library(plait_onnx_suite OBJECT ${sources} ${onnx_manual})
+  target_include_directories(plait_onnx_suite PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(plait_onnx_suite PUBLIC plait::onnx)
+  set_source_files_properties(core/onnx/operators_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS PLAIT_DOCS="${PROJECT_SOURCE_DIR}/docs")
+  plait_like_suite(plait_onnx_suite)
+  target_link_libraries(plait_tests PRIVATE plait_onnx_suite)
+endif()
 if(PLAIT_BUILD_TOOLS)  # these run the built command, so they stay out of the simulated suite
   plait_glob(sources tools/cli/*.cpp)
   if(NOT PLAIT_BUILD_MODELS)
     list(FILTER sources EXCLUDE REGEX /model)
+  endif()
+  if(NOT PLAIT_BUILD_ONNX)
+    list(FILTER sources EXCLUDE REGEX /onnx)
   endif()
   add_library(plait_cli_suite OBJECT ${sources})
   target_include_directories(plait_cli_suite PRIVATE ${PROJECT_SOURCE_DIR})

@@ -7,18 +7,19 @@ build=$root/build/$preset
 
 # make is for the projects of plait's users, where it is CMake's default.
 library_packages=(g++ cmake ninja-build make libhwy-dev nlohmann-json3-dev libcli11-dev libpcre2-dev
-  libutf8proc-dev)
+  libutf8proc-dev libprotozero-dev)
 test_packages=(libgtest-dev libeigen3-dev libbenchmark-dev)
 
 list_packages() {
   cat >&2 <<'END'
-plait needs a C++20 compiler, CMake 3.22, Ninja, Highway 1.0.3, nlohmann-json, CLI11, PCRE2 and
-utf8proc. Its tests and benchmarks also need GoogleTest, Eigen and Google Benchmark.
+plait needs a C++20 compiler, CMake 3.22, Ninja, Highway 1.0.3, nlohmann-json, CLI11, PCRE2,
+utf8proc and protozero. Its tests and benchmarks also need GoogleTest, Eigen and Google Benchmark.
   Fedora  dnf install gcc-c++ cmake ninja-build highway-devel json-devel cli11-devel \
-            pcre2-devel utf8proc-devel gtest-devel eigen3-devel google-benchmark-devel
-  Arch    pacman -S gcc cmake ninja highway nlohmann-json cli11 pcre2 libutf8proc gtest eigen benchmark
+            pcre2-devel utf8proc-devel protozero-devel gtest-devel eigen3-devel google-benchmark-devel
+  Arch    pacman -S gcc cmake ninja highway nlohmann-json cli11 pcre2 libutf8proc protozero \
+            gtest eigen benchmark
   conda   conda install -c conda-forge cxx-compiler cmake ninja libhwy nlohmann_json cli11 \
-            pcre2 libutf8proc gtest eigen benchmark
+            pcre2 libutf8proc protozero gtest eigen benchmark
 END
 }
 

@@ -7,9 +7,14 @@ target_link_libraries(plait_fuzz_targets PUBLIC plait::plait PRIVATE nlohmann_js
 if(PLAIT_BUILD_MODELS)
   target_sources(plait_fuzz_targets PRIVATE chat_template.cpp tokenizer.cpp)
   target_link_libraries(plait_fuzz_targets PUBLIC plait::models)
-  set_source_files_properties(libfuzzer.cpp replay_test.cpp PROPERTIES
-    COMPILE_DEFINITIONS PLAIT_WITH_MODELS SKIP_PRECOMPILE_HEADERS ON)
+  set_property(SOURCE libfuzzer.cpp replay_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS PLAIT_WITH_MODELS)
 endif()
+if(PLAIT_BUILD_ONNX)
+  target_sources(plait_fuzz_targets PRIVATE onnx.cpp)
+  target_link_libraries(plait_fuzz_targets PUBLIC plait::onnx)
+  set_property(SOURCE libfuzzer.cpp replay_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS PLAIT_WITH_ONNX)
+endif()
+set_source_files_properties(libfuzzer.cpp replay_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 if(PLAIT_BUILD_FUZZ)
   add_executable(plait_fuzz libfuzzer.cpp ../support/reference.cpp ../support/view_check.cpp)
@@ -20,7 +25,7 @@ if(PLAIT_BUILD_FUZZ)
   foreach(target plait_fuzz plait_fuzz_targets)
     target_compile_options(${target} PRIVATE -fno-sanitize=fuzzer-no-link)
   endforeach()
-  # No target reaches these, and instrumenting them takes as long as all the rest.
+  # These see only what core has checked, and instrumenting them takes as long as all the rest.
   file(GLOB unreached ${PROJECT_SOURCE_DIR}/cpu/nn/*.cpp ${PROJECT_SOURCE_DIR}/cpu/matmul/*.cpp
     ${PROJECT_SOURCE_DIR}/cpu/quant/*.cpp)
   set_property(SOURCE ${unreached} TARGET_DIRECTORY plait_host APPEND

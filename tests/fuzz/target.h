@@ -44,10 +44,13 @@ struct Target {
   std::vector<std::string> (*seeds)();
 };
 
-extern const Target kChatTemplate, kDlpack, kGguf, kNames, kNpy, kSafetensors, kTokenizer, kViews;
+extern const Target kChatTemplate, kDlpack, kGguf, kNames, kNpy, kOnnx, kSafetensors, kTokenizer, kViews;
 constexpr const Target* kTargets[] = {
 #ifdef PLAIT_WITH_MODELS
     &kChatTemplate, &kTokenizer,
+#endif
+#ifdef PLAIT_WITH_ONNX
+    &kOnnx,
 #endif
     &kDlpack,       &kGguf,      &kNames, &kNpy, &kSafetensors, &kViews};
 

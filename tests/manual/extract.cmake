@@ -1,5 +1,5 @@
-# cmake -DROOT=CHECKOUT -DOUTPUT=FILE -DMODELS_OUTPUT=FILE -P extract.cmake: turns the manual's C++
-# blocks into tests, with those that need plait::models in a file of their own.
+# cmake -DROOT=CHECKOUT -DOUTPUT=FILE -DMODELS_OUTPUT=FILE -DONNX_OUTPUT=FILE -P extract.cmake: turns
+# the manual's C++ blocks into tests, with a file for each of the three libraries.
 # docs/architecture.md says how to write such a block.
 #
 # The text is never made a CMake list, which would split it at semicolons.
@@ -32,7 +32,7 @@ function(check_excerpt page code)
   endwhile()
 endfunction()
 
-# Appends a test for each thing that the page's blocks need: nothing, a GPU, Eigen, mdspan or models.
+# Appends a test for each thing that the page's blocks need: nothing, a GPU, Eigen, mdspan, models or onnx.
 function(add_page page)
   file(READ ${page} rest)
   string(LENGTH "${rest}" page_length)
@@ -57,7 +57,7 @@ function(add_page page)
       if(need)
         string(APPEND statements_${need} "${place}EXPECT_EQ(printed(), R\"md(${code}\n)md\");\n")
       endif()
-    elseif(words MATCHES "^cpp( (gpu|eigen|mdspan|models))?( definitions)?$")
+    elseif(words MATCHES "^cpp( (gpu|eigen|mdspan|models|onnx))?( definitions)?$")
       set(need plain)
       if(CMAKE_MATCH_2)
         set(need ${CMAKE_MATCH_2})
@@ -94,8 +94,8 @@ function(add_page page)
     endif()
     string(TOUPPER ${need} NEED)
     set(file tests)
-    if(need STREQUAL "models")
-      set(file models_tests)
+    if(need MATCHES "models|onnx")
+      set(file ${need}_tests)
     endif()
     string(APPEND ${file} "#ifndef PLAIT_MANUAL_LACKS_${NEED}\n${includes_${need}}"
       "namespace ${name} {\n${definitions_${need}}"
@@ -104,13 +104,16 @@ function(add_page page)
   endforeach()
   set(tests "${tests}" PARENT_SCOPE)
   set(models_tests "${models_tests}" PARENT_SCOPE)
+  set(onnx_tests "${onnx_tests}" PARENT_SCOPE)
 endfunction()
 
 set(tests "#include \"tests/manual/manual_test.h\"\n")
 set(models_tests "${tests}")
+set(onnx_tests "${tests}")
 file(GLOB pages ${ROOT}/docs/*.md)
 foreach(page ${ROOT}/README.md ${pages})
   add_page(${page})
 endforeach()
 file(WRITE ${OUTPUT} "${tests}")
 file(WRITE ${MODELS_OUTPUT} "${models_tests}")
+file(WRITE ${ONNX_OUTPUT} "${onnx_tests}")

@@ -19,9 +19,11 @@ find "$work/prefix/include/plait" -name '*.h' | while read -r header; do
 done
 
 models=$(sed -n 's/^PLAIT_BUILD_MODELS:BOOL=//p' "$1/CMakeCache.txt")
+onnx=$(sed -n 's/^PLAIT_BUILD_ONNX:BOOL=//p' "$1/CMakeCache.txt")
 cp -r "$here" "$work/user"
 cd "$work"
-cmake -S user -B build -DCMAKE_PREFIX_PATH="$work/prefix" -DWITH_MODELS="$models" "${@:2}" >/dev/null
+cmake -S user -B build -DCMAKE_PREFIX_PATH="$work/prefix" -DWITH_MODELS="$models" -DWITH_ONNX="$onnx" \
+  "${@:2}" >/dev/null
 # As on a machine that lacks the libraries under plait::models.
 cmake -S user -B bare -DCMAKE_PREFIX_PATH="$work/prefix" -DPLAIT_{pcre2-8,utf8proc}_LIBRARY=OFF \
   "${@:2}" >/dev/null

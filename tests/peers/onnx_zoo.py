@@ -12,6 +12,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 Feed = dict[str, np.ndarray]
+PIPER = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 
 
 def exported(name: str, make: Callable[[], Any], feed: Feed, outputs: list[str]) -> Path:
@@ -74,8 +75,7 @@ def piper() -> tuple[Path, Feed]:
         "input_lengths": np.array([101]),
         "scales": np.array([0, 1, 0], np.float32),
     }
-    file = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    return Path(hf_hub_download("rhasspy/piper-voices", file)), feed
+    return Path(hf_hub_download(*PIPER)), feed
 
 
 def kokoro() -> tuple[Path, Feed]:

@@ -110,7 +110,7 @@ def fused(random: Random) -> Case:
         ("DynamicQuantizeMatMul", [x, codes, abs(a) / 60, None, b]),
     ]
     op, inputs = cases[random.integers(len(cases))]
-    return f"com.microsoft.{op}", inputs, 1, {}
+    return f"com.microsoft.{op}", inputs, 2 if op.startswith("Embed") else 1, {}
 
 
 def integer_convolution(random: Random) -> Case:
