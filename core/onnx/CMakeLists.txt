@@ -17,9 +17,11 @@ target_include_directories(plait_onnx
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_include_directories(plait_onnx SYSTEM PRIVATE ${PLAIT_PROTOZERO_HEADERS})
 target_link_libraries(plait_onnx PUBLIC plait::plait)
-# All the loops are plait's, so size matters more here than speed.
+# The loops are plait's, but for those over boxes, so size matters more here than speed.
 target_compile_options(plait_onnx PRIVATE
   -fno-fast-math -ffp-contract=off -fno-semantic-interposition $<$<CONFIG:Release>:-Os>)
+set_source_files_properties(src/operators/detection.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O2> SKIP_PRECOMPILE_HEADERS ON)
 target_precompile_headers(plait_onnx PRIVATE <plait/functional.h> <plait/message.h> <algorithm> <any>
   <cmath> <filesystem> <functional> <map> <numeric> <unordered_map>)
 

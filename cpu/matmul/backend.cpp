@@ -48,7 +48,8 @@ class LinearProduct : public Product {
 
 class ConvolutionProduct : public Product {
  public:
-  explicit ConvolutionProduct(const LinearPlan& plan) : plan_(plan), whole_(LinearProduct(plan).at(0)) {
+  explicit ConvolutionProduct(const LinearPlan& plan)
+      : plan_(plan), whole_(LinearProduct(plan).at(0)) {
     const detail::Windows& windows = *plan.windows;
     batch = is_depthwise() ? 1 : windows.groups;
     rows = plan.rows.numel;
@@ -56,8 +57,10 @@ class ConvolutionProduct : public Product {
     depth = plan.inputs;
     activation = plan.activation;
     activates_last = plan.activates_last;
+    ceiling = plan.ceiling;
     const bool is_pointwise = std::ranges::all_of(windows.axes, [](const detail::WindowAxis& axis) {
-      return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0 && axis.inputs == axis.outputs;
+      return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0 &&
+             axis.inputs == axis.outputs;
     });
     if (is_pointwise && !is_depthwise()) {
       whole_.left = {{const_cast<std::byte*>(windows.data), kFloat32, sizeof(float)},
@@ -78,7 +81,8 @@ class ConvolutionProduct : public Product {
       if (matrix->first.data != nullptr) *matrix = matrix->from(0, group * columns);
     }
     if (part.windows == nullptr) part.left = part.left.from(0, group * depth);
-    part.right.data = part.right.data.from(group * columns / (part.right.is_packed ? kPanelRows : 1), 0);
+    part.right.data =
+        part.right.data.from(group * columns / (part.right.is_packed ? kPanelRows : 1), 0);
     return part;
   }
 
@@ -138,7 +142,8 @@ template <>
 void plait::detail::CpuBackend::run(const LinearPlan& plan, const Launch& launch) {
   if (plan.windows != nullptr) {
     const cpu::ConvolutionProduct product(plan);
-    return (product.is_depthwise() ? cpu::multiply_depthwise : cpu::multiply_by_tiles)(product, launch.context);
+    return (product.is_depthwise() ? cpu::multiply_depthwise : cpu::multiply_by_tiles)(
+        product, launch.context);
   }
   const cpu::LinearProduct product(plan);
   if (is_integral_type(plan.rows.dtypes[1])) {

@@ -143,7 +143,8 @@ class Driver {
         if (is_long_ && (is_last || end % span == 0)) {
           carry(strip.sums, totals + row * columns_, end <= span);
         }
-        if (!is_last) continue;
+        if (!is_last || (is_direct && is_plain(block.operands)) || try_finish_at_once(strip))
+          continue;
         finish(strip, reinterpret_cast<float*>(buffer));
         if (is_direct) continue;
         copy_matrix(out.from(row, 0), {{strip.sums.data, product_.type, width_}, pitch}, rows,
@@ -170,18 +171,26 @@ class Driver {
       return whole.first.data == nullptr ? whole : whole.from(strip.row, strip.column);
     };
     const bool rectifies = product_.activation == nn::Activation::Relu;
-    Finish steps = {part(operands.out), part(operands.bias), part(operands.residual),
-                    rectifies && !product_.activates_last, rectifies && product_.activates_last};
-    const auto suits = [](const Matrix& m) { return m.first.data == nullptr || is_floats(m.first); };
+    Finish steps = {part(operands.out),
+                    part(operands.bias),
+                    part(operands.residual),
+                    rectifies && !product_.activates_last,
+                    rectifies && product_.activates_last,
+                    product_.ceiling};
+    const auto suits = [](const Matrix& m) {
+      return m.first.data == nullptr || is_floats(m.first);
+    };
     if (product_.type != kFloat32 || operands.multiplier.first.data != nullptr ||
         !suits(steps.out) || !suits(steps.bias) || !suits(steps.residual)) {
       return false;
     }
     const Sums& sums = strip.sums;
     if (!rectifies && product_.activation != nn::Activation::None) {
-      fused_.finish(sums, {{{sums.data}, sums.pitch}, std::exchange(steps.bias, {}),
+      fused_.finish(sums, {{{sums.data}, sums.pitch},
+                           std::exchange(steps.bias, {}),
                            product_.activates_last ? std::exchange(steps.residual, {}) : Matrix{},
-                           false, false});
+                           false,
+                           false});
       for (std::int64_t row = 0; row < sums.rows; ++row) {
         auto* const floats = reinterpret_cast<float*>(sums.data + row * sums.pitch);
         combine_floats(detail::operation_of(product_.activation), floats, floats, sums.columns);
@@ -192,7 +201,6 @@ class Driver {
   }
 
   void finish(const Block& strip, float* buffer) const {
-    if (try_finish_at_once(strip)) return;
     const Sums& sums = strip.sums;
     const Operands& operands = strip.operands;
     for (std::int64_t row = 0; row < sums.rows && !is_plain(operands); ++row) {
@@ -207,6 +215,10 @@ class Driver {
       if (product_.activation == nn::Activation::Relu) std::fill_n(buffer, sums.columns, 0.F);
       if (product_.activation != nn::Activation::None) {
         combine_floats(detail::operation_of(product_.activation), floats, buffer, sums.columns);
+      }
+      if (product_.ceiling < INFINITY) {
+        std::fill_n(buffer, sums.columns, product_.ceiling);
+        combine_floats(ElementwiseOp::Minimum, floats, buffer, sums.columns);
       }
       combine(ElementwiseOp::Mul, operands.multiplier);
       if (!product_.activates_last) combine(ElementwiseOp::Add, operands.residual);

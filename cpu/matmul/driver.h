@@ -5,6 +5,7 @@
 
 #include <plait/context.h>
 
+#include <cmath>
 #include <cstdint>
 
 #include "core/src/matmul/windows.h"
@@ -35,6 +36,8 @@ class Product {
   nn::Activation activation = nn::Activation::None;
   /// Whether that comes after the residual.
   bool activates_last = false;
+  /// The most that `Relu` gives.
+  float ceiling = INFINITY;
 };
 
 /// Part of one product.

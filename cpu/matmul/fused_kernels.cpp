@@ -1,6 +1,7 @@
 #include "cpu/matmul/fused_kernels.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "core/src/base/rounding.h"
@@ -72,26 +73,41 @@ void multiply_channels(const Sums& given, const ChannelTerm* terms, std::int64_t
   }
 }
 
-void finish(const Sums& given, const Finish& steps) {
-  const Sums sums = given;
-  const Finish how = steps;
+template <bool kHasResidual>
+void finish_with(const Sums sums, const Finish how) {
+  const Vector none = constant(INFINITY);
+  const Vector floors[] = {how.rectifies ? constant(0) : hn::Neg(none),
+                           how.rectifies_last ? constant(0) : hn::Neg(none)};
+  const Vector ceilings[] = {how.rectifies ? constant(how.ceiling) : none,
+                             how.rectifies_last ? constant(how.ceiling) : none};
+  // NaN stays: the minimum and maximum of x86 give their second operand for it.
+  const auto bounded = [&](Vector v, int i) HWY_ATTR {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SSE4
+    return hn::Min(ceilings[i], hn::Max(floors[i], v));
+#else
+    return hn::IfThenElse(v < floors[i], floors[i],
+                          hn::IfThenElse(v > ceilings[i], ceilings[i], v));
+#endif
+  };
   const bool has_bias = how.bias.first.data != nullptr;
-  const bool has_residual = how.residual.first.data != nullptr;
-  // NaN stays, whatever the instruction set's maximum does with it.
-  const auto rectified = [](Vector v) HWY_ATTR { return hn::IfThenZeroElse(v < constant(0), v); };
   for (std::int64_t row = 0; row < sums.rows; ++row) {
     const float* const from = floats(sums.data + row * sums.pitch);
     transform(
         reinterpret_cast<float*>(how.out.row(row).data), sums.columns,
         [&](Vector sum, Vector bias, Vector residual) HWY_ATTR {
-          if (has_bias) sum = sum + bias;
-          if (how.rectifies) sum = rectified(sum);
-          if (has_residual) sum = sum + residual;
-          return how.rectifies_last ? rectified(sum) : sum;
+          sum = bounded(has_bias ? sum + bias : sum, 0);
+          return kHasResidual ? bounded(sum + residual, 1) : sum;
         },
         from, has_bias ? floats(how.bias.row(row).data) : from,
-        has_residual ? floats(how.residual.row(row).data) : from);
+        kHasResidual ? floats(how.residual.row(row).data) : from);
   }
+}
+
+void finish(const Sums& sums, const Finish& steps) {
+  if (steps.residual.first.data != nullptr) return finish_with<true>(sums, steps);
+  Finish how = steps;
+  how.rectifies |= how.rectifies_last;
+  finish_with<false>(sums, how);
 }
 
 using Shorts = hn::ScalableTag<std::int16_t>;
@@ -137,7 +153,8 @@ void widen_panel_of(std::int16_t* out, const Code* codes, std::int64_t depth,
 #endif
 }
 
-void widen_panel(std::int16_t* out, const Row& codes, std::int64_t depth, const std::int16_t* zeros) {
+void widen_panel(std::int16_t* out, const Row& codes, std::int64_t depth,
+                 const std::int16_t* zeros) {
   if (codes.dtype == kInt8) {
     return widen_panel_of(out, reinterpret_cast<const std::int8_t*>(codes.data), depth, zeros);
   }
@@ -146,8 +163,8 @@ void widen_panel(std::int16_t* out, const Row& codes, std::int64_t depth, const 
 
 /// `kRows` rows by two vectors. Everything starts at the tile.
 template <int kRows>
-HWY_NOINLINE void multiply_pair_tile(const Sums& sums, const Matrix& left, const std::int16_t* right,
-                                     const float* scales) {
+HWY_NOINLINE void multiply_pair_tile(const Sums& sums, const Matrix& left,
+                                     const std::int16_t* right, const float* scales) {
   hn::Vec<Ints> totals[2 * kRows];
   hn::Vec<Ints> others[2 * kRows];  // where an instruction set sums half of the products
   const std::byte* a[kRows];
@@ -165,7 +182,8 @@ HWY_NOINLINE void multiply_pair_tile(const Sums& sums, const Matrix& left, const
       totals[n] += hn::Set(Ints(), pair[0] * right[n % 2 * 2] + pair[1] * right[n % 2 * 2 + 1]);
     }
 #else
-    const hn::Vec<Shorts> b[] = {hn::LoadU(Shorts(), right), hn::LoadU(Shorts(), right + 2 * kLanes)};
+    const hn::Vec<Shorts> b[] = {hn::LoadU(Shorts(), right),
+                                 hn::LoadU(Shorts(), right + 2 * kLanes)};
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) {
       std::int32_t pair;

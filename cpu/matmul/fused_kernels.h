@@ -16,6 +16,7 @@ struct ChannelTerm {
 struct Finish {
   Matrix out, bias, residual;
   bool rectifies, rectifies_last;
+  float ceiling = 0;
 };
 
 struct FusedKernels {

@@ -10,7 +10,7 @@ namespace plait::cpu {
 namespace {
 
 constexpr std::int64_t kBlockBytes = 192 << 10;
-constexpr std::int64_t kMostDepth = 1536;
+constexpr std::int64_t kMostDepth = 768;
 constexpr std::int64_t kShort = sizeof(std::int16_t);
 
 class Integers : public Method {
@@ -34,11 +34,13 @@ class Integers : public Method {
         const std::int64_t column = block.column + std::min(first + i, block.sums.columns - 1);
         const std::int64_t at = right.scale_index(column, 0);
         scales[first + i] = scale_ * right.scales[at];
-        if (right.zero_points != nullptr) zeros[i] = static_cast<std::int16_t>(right.zero_points[at]);
+        if (right.zero_points != nullptr)
+          zeros[i] = static_cast<std::int16_t>(right.zero_points[at]);
       }
-      kernels_.widen_panel(panels(block) + first * round_up(block.sums.depth, 2),
-                           right.data.from((block.column + first) / kPanelRows, block.k * kPanelRows).first,
-                           block.sums.depth, zeros);
+      kernels_.widen_panel(
+          panels(block) + first * round_up(block.sums.depth, 2),
+          right.data.from((block.column + first) / kPanelRows, block.k * kPanelRows).first,
+          block.sums.depth, zeros);
     }
   }
 
@@ -54,7 +56,9 @@ class Integers : public Method {
   }
 
  private:
-  static std::int16_t* panels(const Block& block) { return reinterpret_cast<std::int16_t*>(block.own); }
+  static std::int16_t* panels(const Block& block) {
+    return reinterpret_cast<std::int16_t*>(block.own);
+  }
   std::int64_t left_pitch() const { return round_up(depth * kShort, kCacheLine) | kCacheLine; }
 
   const FusedKernels& kernels_ = fused_kernels();

@@ -87,8 +87,9 @@ class Depthwise : public Method {
         for (std::int64_t place = 0; inputs != nullptr && place < across.kernel; ++place) {
           const std::int64_t x = pixel.input(2, place);
           if (x < 0 || x >= across.inputs) continue;
-          terms[sums.depth++] = {inputs + x * across.step + strip.column * kWidth,
-                                 weights.first.from((line * across.kernel + place) * kPanelRows).data};
+          terms[sums.depth++] = {
+              inputs + x * across.step + strip.column * kWidth,
+              weights.first.from((line * across.kernel + place) * kPanelRows).data};
         }
       }
       kernels_.multiply_channels(sums, terms, across.stride * across.step, weights.pitch);

@@ -30,8 +30,15 @@ TEST_F(LayersApi, ConvolvingResamplingAndCodesStay) {
   EXPECT_EQ(filters.sizes(), Dims(1, 1, 2));
   const Tensor out = empty({1, 1, 2});
   nn::convolve(out, ones({1, 1, 2}), filters,
-               nn::ConvolveOptions{.stride = 1, .dilation = 1, .padding = 1, .bias = {}, .activation = nn::Activation::None,
-                                   .residual = {}, .activates_last = false}, Context());
+               nn::ConvolveOptions{.stride = 1,
+                                   .dilation = 1,
+                                   .padding = 1,
+                                   .bias = {},
+                                   .activation = nn::Activation::None,
+                                   .residual = {},
+                                   .activates_last = false,
+                                   .ceiling = {}},
+               Context());
   EXPECT_VALUES(out, {1, 2});
 
   nn::Taps taps = {.starts = {0}, .sources = {}, .weights = {}, .takes_largest = false};
@@ -39,8 +46,9 @@ TEST_F(LayersApi, ConvolvingResamplingAndCodesStay) {
   taps.end_output();
   EXPECT_VALUES(nn::resample(out, 2, taps, Context()), {6});
 
-  nn::linear_of_codes(out, nn::Codes{.codes = ones({1, 1, 3}, {.dtype = kInt8}), .scale = 2, .zero_point = -1},
-                      nn::Weight(ones({2, 3})), nn::LinearOptions(), Context());
+  nn::linear_of_codes(
+      out, nn::Codes{.codes = ones({1, 1, 3}, {.dtype = kInt8}), .scale = 2, .zero_point = -1},
+      nn::Weight(ones({2, 3})), nn::LinearOptions(), Context());
   EXPECT_VALUES(out, {12, 12});
 }
 

@@ -12,7 +12,8 @@ namespace {
 class OnnxApi : public testing::Test, protected ScratchFiles {};
 
 TEST_F(OnnxApi, Stays) {
-  const std::string file = GraphBuilder().input("x", {kFloat32, {-1, 2}}).node("y", "Neg", "x").output("y").file();
+  const std::string file =
+      GraphBuilder().input("x", {kFloat32, {-1, 2}}).node("y", "Neg", "x").output("y").file();
   const onnx::LoadOptions options = {.device = Device::cpu(), .optimize = true};
   onnx::Model model = onnx::Model::load(std::as_bytes(std::span(file)), options, Context());
   model = onnx::Model::load(write("m.onnx", file), options, Context());
@@ -20,7 +21,8 @@ TEST_F(OnnxApi, Stays) {
 
   const onnx::ValueInfo& input = model.inputs()[0];
   const std::vector<onnx::Extent> shape = input.shape.value_or(std::vector<onnx::Extent>(2));
-  EXPECT_TRUE(input.name == "x" && input.dtype == kFloat32 && shape[0].name == "n" && shape[1].size == 2);
+  EXPECT_TRUE(input.name == "x" && input.dtype == kFloat32 && shape[0].name == "n" &&
+              shape[1].size == 2);
   EXPECT_EQ(onnx::to_string(model.outputs()[0]), "?[..]");
   const onnx::Summary summary = onnx::inspect(path("m.onnx"));
   EXPECT_TRUE(summary.producer.empty() && summary.metadata.empty() && summary.unsupported.empty());
@@ -30,7 +32,8 @@ TEST_F(OnnxApi, Stays) {
 
   std::vector<onnx::OperatorCount> times;
   const onnx::NamedTensor x = {"x", ones({1, 2})};
-  const onnx::Outputs outputs = model.run({x}, onnx::RunOptions{.context = {}, .seed = 1, .profile = &times});
+  const onnx::Outputs outputs =
+      model.run({x}, onnx::RunOptions{.context = {}, .seed = 1, .profile = &times});
   EXPECT_TRUE(times[0].name == "Neg" && times[0].count == 1 && times[0].seconds >= 0);
   EXPECT_EQ(outputs.size(), 1U);
   for (const auto& [name, y] : outputs) EXPECT_TRUE(y.equal(outputs[name]) && y.equal(outputs[0]));

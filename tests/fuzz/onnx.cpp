@@ -28,11 +28,13 @@ std::optional<onnx::Outputs> outputs_of(const std::string& file, bool optimize) 
   const Context context = {.cancellation = &limits};
   std::optional<onnx::Outputs> outputs;
   succeeds([&] {
-    const auto model = onnx::Model::load(std::as_bytes(std::span(file)), {.optimize = optimize}, context);
+    const auto model =
+        onnx::Model::load(std::as_bytes(std::span(file)), {.optimize = optimize}, context);
     std::vector<onnx::NamedTensor> inputs;
     for (const onnx::ValueInfo& info : model.inputs()) {
       Dims sizes;
-      for (const onnx::Extent& extent : info.shape.value_or(std::vector<onnx::Extent>())) sizes.push_back(extent.size.value_or(2));
+      for (const onnx::Extent& extent : info.shape.value_or(std::vector<onnx::Extent>()))
+        sizes.push_back(extent.size.value_or(2));
       inputs.emplace_back(info.name, ones(sizes, {.dtype = info.dtype}));
     }
     outputs = model.run(inputs, {context, 0});
@@ -44,7 +46,8 @@ void check(const std::string& file) {
   const std::optional<onnx::Outputs> plain = outputs_of(file, false);
   const std::optional<onnx::Outputs> fused = outputs_of(file, true);
   for (std::size_t i = 0; plain && fused && i < plain->size(); ++i) {
-    require((*plain)[i].sizes() == (*fused)[i].sizes(), "optimizing keeps the sizes of the outputs");
+    require((*plain)[i].sizes() == (*fused)[i].sizes(),
+            "optimizing keeps the sizes of the outputs");
   }
 }
 
@@ -59,8 +62,10 @@ Dims some_numbers(Choices& choices, std::int64_t most, bool is_wild) {
 std::string graph_of(Choices& choices) {
   static const std::vector<std::string> operators = onnx::supported_operators();
   constexpr std::array kDtypes = {kFloat32, kFloat32, kInt64, kUInt8, kBool, kFloat16};
-  constexpr std::array kAttributes = {"axis", "axes", "kernel_shape", "strides", "pads", "dilations", "group", "perm", "to",
-                                      "blocksize", "block_size", "size", "num_groups", "output_shape", "ceil_mode", "transB"};
+  constexpr std::array kAttributes = {"axis",       "axes",         "kernel_shape", "strides",
+                                      "pads",       "dilations",    "group",        "perm",
+                                      "to",         "blocksize",    "block_size",   "size",
+                                      "num_groups", "output_shape", "ceil_mode",    "transB"};
   GraphBuilder graph;
   std::int64_t values = 0;
   for (; values < 5; ++values) {
@@ -72,7 +77,8 @@ std::string graph_of(Choices& choices) {
       continue;
     }
     const TensorSpec spec = {choices.among(kDtypes), some_numbers(choices, 4, false)};
-    choices.one_in(2) ? graph.input(name, spec) : graph.constant(name, ones(spec.sizes, {.dtype = spec.dtype}));
+    choices.one_in(2) ? graph.input(name, spec)
+                      : graph.constant(name, ones(spec.sizes, {.dtype = spec.dtype}));
   }
   for (std::int64_t nodes = choices.between(1, 2); nodes > 0; --nodes, ++values) {
     std::string inputs = std::to_string(choices.between(0, values - 1));
@@ -80,25 +86,41 @@ std::string graph_of(Choices& choices) {
       inputs += ',' + (choices.one_in(8) ? "" : std::to_string(choices.between(0, values - 1)));
     }
     std::vector<Attribute> attributes;
-    while (choices.one_in(3)) attributes.emplace_back(choices.among(kAttributes), some_numbers(choices, 2, true));
+    while (choices.one_in(3))
+      attributes.emplace_back(choices.among(kAttributes), some_numbers(choices, 2, true));
     graph.node(std::to_string(values), choices.among(operators), inputs, attributes);
   }
   return graph.output(std::to_string(values - 1)).file(static_cast<int>(choices.between(10, 29)));
 }
 
 void run(Choices& choices) {
-  check(choices.between(kWholeFile, kNodes) == kWholeFile ? std::string(choices.rest()) : graph_of(choices));
+  check(choices.between(kWholeFile, kNodes) == kWholeFile ? std::string(choices.rest())
+                                                          : graph_of(choices));
 }
 
 std::vector<std::string> seeds() {
   GraphBuilder image;
-  image.input("x", {kFloat32, {1, 2, 4}}).constant("w", ones({2, 2, 3})).node("c", "Conv", "x,w", {{"pads", Dims(1, 1)}});
-  image.node("t", "ConvTranspose", "c,w", {{"strides", 2}}).node("y", "MaxPool", "t", {{"kernel_shape", 2}}).output("y");
+  image.input("x", {kFloat32, {1, 2, 4}})
+      .constant("w", ones({2, 2, 3}))
+      .node("c", "Conv", "x,w", {{"pads", Dims(1, 1)}});
+  image.node("t", "ConvTranspose", "c,w", {{"strides", 2}})
+      .node("y", "MaxPool", "t", {{"kernel_shape", 2}})
+      .output("y");
   GraphBuilder loop;
-  loop.function("f", {node_bytes("y", "Einsum", "x,x", {{"equation", "ij,kj"}})}).input("x", {kFloat32, {-1, 2}});
-  const GraphBuilder body = GraphBuilder().input("i").input("go").input("v").node("u", "local.f", "v").output("go").output("u");
-  loop.constant("n", full({}, 2, {.dtype = kInt64})).node("y", "Loop", "n,,x", {{"body", body}}).output("y");
-  std::vector<std::string> seeds = {char{kWholeFile} + image.file(), char{kWholeFile} + loop.file()};
+  loop.function("f", {node_bytes("y", "Einsum", "x,x", {{"equation", "ij,kj"}})})
+      .input("x", {kFloat32, {-1, 2}});
+  const GraphBuilder body = GraphBuilder()
+                                .input("i")
+                                .input("go")
+                                .input("v")
+                                .node("u", "local.f", "v")
+                                .output("go")
+                                .output("u");
+  loop.constant("n", full({}, 2, {.dtype = kInt64}))
+      .node("y", "Loop", "n,,x", {{"body", body}})
+      .output("y");
+  std::vector<std::string> seeds = {char{kWholeFile} + image.file(),
+                                    char{kWholeFile} + loop.file()};
   for (const std::string& decisions : noise_seeds()) seeds.push_back(char{kNodes} + decisions);
   return seeds;
 }

@@ -44,7 +44,8 @@ struct Target {
   std::vector<std::string> (*seeds)();
 };
 
-extern const Target kChatTemplate, kDlpack, kGguf, kNames, kNpy, kOnnx, kSafetensors, kTokenizer, kViews;
+extern const Target kChatTemplate, kDlpack, kGguf, kNames, kNpy, kOnnx, kSafetensors, kTokenizer,
+    kViews;
 constexpr const Target* kTargets[] = {
 #ifdef PLAIT_WITH_MODELS
     &kChatTemplate, &kTokenizer,

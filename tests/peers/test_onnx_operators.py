@@ -142,7 +142,9 @@ def test_a_node_gives_what_onnx_runtime_does(make: Callable[[Random], Case]) -> 
             weights,
         )
         opsets = [onnx.helper.make_opsetid(*opset) for opset in [("", 22), ("com.microsoft", 1)]]
-        file = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+        file = onnx.helper.make_model(
+            graph, opset_imports=opsets, ir_version=10
+        ).SerializeToString()
         feed = {"x0": onnx.numpy_helper.to_array(first).copy()}
         theirs = onnxruntime.InferenceSession(file).run(None, feed)
         for got, wanted in zip(plait.onnx.Model.load(file).run(feed).values(), theirs, strict=True):

@@ -19,16 +19,20 @@ void print_text(const std::filesystem::path& path, const onnx::Summary& summary)
               << (value.size() > kLongest ? ".." : "") << '\n';
   }
   Table values;
-  for (const auto& info : summary.inputs) values.push_back({"input", to_string(info), printable(info.name)});
-  for (const auto& info : summary.outputs) values.push_back({"output", to_string(info), printable(info.name)});
+  for (const auto& info : summary.inputs)
+    values.push_back({"input", to_string(info), printable(info.name)});
+  for (const auto& info : summary.outputs)
+    values.push_back({"output", to_string(info), printable(info.name)});
   std::cout << '\n';
   print_table(values, "lll");
   Table operators;
-  for (const auto& op : summary.operators) operators.push_back({format_count(op.count), printable(op.name)});
+  for (const auto& op : summary.operators)
+    operators.push_back({format_count(op.count), printable(op.name)});
   std::cout << '\n';
   print_table(operators, "rl");
   const char* separator = "\nnot supported: ";
-  for (const std::string& what : summary.unsupported) std::cout << std::exchange(separator, ", ") << printable(what);
+  for (const std::string& what : summary.unsupported)
+    std::cout << std::exchange(separator, ", ") << printable(what);
   if (!summary.unsupported.empty()) std::cout << '\n';
 }
 
@@ -41,19 +45,27 @@ std::string joined(const List& list, const Show& show) {
 
 std::string to_json(const onnx::ValueInfo& info) {
   const auto size = [](const onnx::Extent& extent) {
-    return extent.size ? std::to_string(*extent.size) : extent.name.empty() ? "null" : quote(extent.name);
+    return extent.size           ? std::to_string(*extent.size)
+           : extent.name.empty() ? "null"
+                                 : quote(extent.name);
   };
-  return "{\"name\": " + quote(info.name) + ", \"dtype\": " + (info.dtype ? quote(to_string(*info.dtype)) : "null") +
+  return "{\"name\": " + quote(info.name) +
+         ", \"dtype\": " + (info.dtype ? quote(to_string(*info.dtype)) : "null") +
          ", \"shape\": " + (info.shape ? '[' + joined(*info.shape, size) + ']' : "null") + '}';
 }
 
 void print_json(const onnx::Summary& summary) {
   std::cout << "{\n  \"format\": \"onnx\",\n  \"opset\": " << summary.opset
             << ",\n  \"producer\": " << quote(summary.producer) << ",\n  \"metadata\": {"
-            << joined(summary.metadata, [](const auto& entry) { return quote(entry.first) + ": " + quote(entry.second); })
+            << joined(summary.metadata,
+                      [](const auto& entry) {
+                        return quote(entry.first) + ": " + quote(entry.second);
+                      })
             << "},\n  \"inputs\": [" << joined(summary.inputs, to_json) << "],\n  \"outputs\": ["
             << joined(summary.outputs, to_json) << "],\n  \"operators\": {"
-            << joined(summary.operators, [](const auto& op) { return quote(op.name) + ": " + std::to_string(op.count); })
+            << joined(
+                   summary.operators,
+                   [](const auto& op) { return quote(op.name) + ": " + std::to_string(op.count); })
             << "},\n  \"unsupported\": [" << joined(summary.unsupported, quote) << "]\n}\n";
 }
 

@@ -63,8 +63,10 @@ void add_inspect(CLI::App& app) {
 void add_run(CLI::App& app) {
   CLI::App* command = app.add_subcommand("run", "Run an ONNX model on tensors from files");
   add_text(command, "MODEL", "", "An .onnx file")->required();
-  add_text(command, "--input", "NAME=FILE", "A .npy file; or a .safetensors alone; may be repeated")->take_all();
-  add_text(command, "--output", "FILE", "A .safetensors or .npy file; else the outputs are printed");
+  add_text(command, "--input", "NAME=FILE", "A .npy file; or a .safetensors alone; may be repeated")
+      ->take_all();
+  add_text(command, "--output", "FILE",
+           "A .safetensors or .npy file; else the outputs are printed");
   add_text(command, "--tensor", "NAME", "Give only this output; may be repeated")->take_all();
   add_text(command, "--seed", "N", "For the graph's random operators");
   command->add_flag("--profile")->description("Print the time of each operator");

@@ -25,7 +25,8 @@ std::string names_of(const std::vector<onnx::ValueInfo>& infos) {
   return names;
 }
 
-std::vector<onnx::NamedTensor> read_inputs(const onnx::Model& model, const std::vector<std::string>& arguments) {
+std::vector<onnx::NamedTensor> read_inputs(const onnx::Model& model,
+                                           const std::vector<std::string>& arguments) {
   std::vector<onnx::NamedTensor> inputs;
   for (const std::string& argument : arguments) {
     const std::size_t equals = argument.find('=');
@@ -37,7 +38,8 @@ std::vector<onnx::NamedTensor> read_inputs(const onnx::Model& model, const std::
     } else if (model.inputs().size() == 1) {
       inputs.emplace_back(model.inputs()[0].name, io::load_npy(argument));
     } else {
-      refuse("say which input ", quote(argument), " is, as NAME=FILE; the graph takes ", names_of(model.inputs()));
+      refuse("say which input ", quote(argument), " is, as NAME=FILE; the graph takes ",
+             names_of(model.inputs()));
     }
   }
   return inputs;
@@ -59,7 +61,8 @@ std::vector<std::string> chosen_outputs(const onnx::Model& model, const GraphRun
     refuse(quote(job.output->native()), " must end in .safetensors or .npy");
   }
   if (format == io::FileFormat::Npy && names.size() != 1) {
-    refuse("a .npy file holds one tensor; write a .safetensors, or choose with --tensor from ", names_of(model.outputs()));
+    refuse("a .npy file holds one tensor; write a .safetensors, or choose with --tensor from ",
+           names_of(model.outputs()));
   }
   return names;
 }
@@ -72,8 +75,9 @@ void print_profile(const std::vector<onnx::OperatorCount>& times) {
   }
   Table rows = {{"operator", "calls", "ms", "share"}};
   const auto add = [&](const onnx::OperatorCount& op) {
-    rows.push_back({op.name, format_count(op.count), format_fixed(op.seconds * 1e3, 3),
-                    format_fixed(total.seconds > 0 ? 100 * op.seconds / total.seconds : 0, 1) + '%'});
+    rows.push_back(
+        {op.name, format_count(op.count), format_fixed(op.seconds * 1e3, 3),
+         format_fixed(total.seconds > 0 ? 100 * op.seconds / total.seconds : 0, 1) + '%'});
   };
   std::ranges::for_each(times, add);
   add(total);

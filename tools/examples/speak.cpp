@@ -15,7 +15,8 @@ namespace {
 std::vector<std::int64_t> ids_of(const std::string& phonemes, const nlohmann::json& table) {
   std::vector<std::int64_t> ids;
   const auto add = [&](const std::string& symbol) {
-    if (!table.contains(symbol)) throw std::runtime_error("the voice has no phoneme " + plait::quote(symbol));
+    if (!table.contains(symbol))
+      throw std::runtime_error("the voice has no phoneme " + plait::quote(symbol));
     for (const std::int64_t id : table[symbol]) ids.push_back(id);
   };
   const std::string marked = '^' + phonemes;
@@ -31,17 +32,26 @@ std::vector<std::int64_t> ids_of(const std::string& phonemes, const nlohmann::js
 /// 16-bit mono.
 void write_wav(const std::string& path, const plait::Tensor& samples, std::size_t rate) {
   std::ofstream file(path, std::ios::binary);
-  const auto put = [&](std::size_t number, int bytes) { file.write(reinterpret_cast<const char*>(&number), bytes); };
+  const auto put = [&](std::size_t number, int bytes) {
+    file.write(reinterpret_cast<const char*>(&number), bytes);
+  };
   file << "RIFF";
   put(36 + samples.nbytes(), 4);
   file << "WAVEfmt ";
   // The length of the rest; PCM; channels; samples and bytes a second; bytes and bits a sample.
-  for (const auto& [number, bytes] : {std::pair<std::size_t, int>{16, 4}, {1, 2}, {1, 2}, {rate, 4}, {2 * rate, 4}, {2, 2}, {16, 2}}) {
+  for (const auto& [number, bytes] : {std::pair<std::size_t, int>{16, 4},
+                                      {1, 2},
+                                      {1, 2},
+                                      {rate, 4},
+                                      {2 * rate, 4},
+                                      {2, 2},
+                                      {16, 2}}) {
     put(number, bytes);
   }
   file << "data";
   put(samples.nbytes(), 4);
-  file.write(static_cast<const char*>(samples.data_ptr()), static_cast<std::streamsize>(samples.nbytes()));
+  file.write(static_cast<const char*>(samples.data_ptr()),
+             static_cast<std::streamsize>(samples.nbytes()));
   if (!file.flush()) throw std::runtime_error("cannot write " + plait::quote(path));
 }
 
@@ -50,16 +60,19 @@ void speak(const std::string& voice, const std::string& phonemes, const std::str
   const auto model = onnx::Model::load(voice);
   std::ifstream file(voice + ".json");
   const auto config = nlohmann::json::parse(file, nullptr, false);
-  if (config.is_discarded()) throw std::runtime_error(quote(voice + ".json") + " is missing, or is not JSON");
+  if (config.is_discarded())
+    throw std::runtime_error(quote(voice + ".json") + " is missing, or is not JSON");
   const auto& scales = config.at("inference");
   const Tensor ids = from_values(ids_of(phonemes, config.at("phoneme_id_map")));
   std::vector<onnx::NamedTensor> inputs = {
       {"input", ids.unsqueeze(0)},
       {"input_lengths", from_values({ids.numel()})},
-      {"scales", from_values<float>({scales.at("noise_scale"), scales.at("length_scale"), scales.at("noise_w")})}};
+      {"scales", from_values<float>(
+                     {scales.at("noise_scale"), scales.at("length_scale"), scales.at("noise_w")})}};
   if (config.value("num_speakers", 1) > 1) inputs.emplace_back("sid", zeros(1, {.dtype = kInt64}));
   const Tensor audio = model.run(inputs)[0];
-  write_wav(path, round(clamp(audio, -1, 1) * INT16_MAX).to(kInt16), config.at("audio").at("sample_rate"));
+  write_wav(path, round(clamp(audio, -1, 1) * INT16_MAX).to(kInt16),
+            config.at("audio").at("sample_rate"));
 }
 
 }  // namespace

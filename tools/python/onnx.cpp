@@ -27,7 +27,8 @@ Model load(const std::variant<nb::bytes, nb::bytearray, std::filesystem::path>& 
     return without_gil([&] { return Model::load(*path, options, context); });
   }
   // Another thread could resize a bytearray.
-  const nb::bytes bytes = source.index() == 0 ? std::get<0>(source) : nb::bytes(std::get<1>(source));
+  const nb::bytes bytes =
+      source.index() == 0 ? std::get<0>(source) : nb::bytes(std::get<1>(source));
   const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
   return without_gil([&] { return Model::load(view, options, context); });
 }
@@ -39,7 +40,8 @@ onnx::Outputs run(const Model& model, Like<NamedTensors> given, onnx::RunOptions
     const nb::object name = item[0];
     const nb::object array = item[1];
     if (!nb::isinstance<nb::str>(name)) refuse_type("text as an input's name", name);
-    inputs.emplace_back(nb::cast<std::string>(name), read(Like<Tensor>{array}, options.context.stream));
+    inputs.emplace_back(nb::cast<std::string>(name),
+                        read(Like<Tensor>{array}, options.context.stream));
   }
   Signals signals;
   options.context.cancellation = &signals;
@@ -62,12 +64,14 @@ void bind_summary(nb::module_& module) {
       .def_ro("name", &ValueInfo::name)
       .def_ro("dtype", &ValueInfo::dtype)
       .def_prop_ro("shape", shape_of, "For each axis a size, the name of a free one, or None.")
-      .def("__repr__", [](const ValueInfo& self) { return join_text(quote(self.name), " ", self); });
+      .def("__repr__",
+           [](const ValueInfo& self) { return join_text(quote(self.name), " ", self); });
   nb::class_<OperatorCount>(module, "OperatorCount")
       .def_ro("name", &OperatorCount::name)
       .def_ro("count", &OperatorCount::count)
       .def_ro("seconds", &OperatorCount::seconds, "Only in a profile.")
-      .def("__repr__", [](const OperatorCount& self) { return join_text(self.count, " x ", self.name); });
+      .def("__repr__",
+           [](const OperatorCount& self) { return join_text(self.count, " x ", self.name); });
   nb::class_<Summary>(module, "Summary")
       .def_ro("producer", &Summary::producer)
       .def_ro("opset", &Summary::opset)
@@ -87,8 +91,8 @@ void bind_onnx(nb::module_& module) {
   nb::module_ graphs = module.def_submodule("onnx", "Loading and running ONNX files.");
   bind_summary(graphs);
   nb::class_<Model>(graphs, "Model", "A graph with its weights. Threads may run one at once.")
-      .def_static("load", load, "source"_a, "device"_a = nb::none(), nb::kw_only(), "optimize"_a = true,
-                  "From a path, or from the bytes of a file.")
+      .def_static("load", load, "source"_a, "device"_a = nb::none(), nb::kw_only(),
+                  "optimize"_a = true, "From a path, or from the bytes of a file.")
       .def_prop_ro("summary", &Model::summary)
       .def_prop_ro("inputs", &Model::inputs)
       .def_prop_ro("outputs", &Model::outputs)

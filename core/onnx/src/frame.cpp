@@ -58,7 +58,8 @@ void Frame::run(const Node& node) try {
   const double before = inner_seconds_;
   const Clock::time_point start = Clock::now();
   call.run();
-  if (device.is_cuda()) zeros({}, {.device = device, .stream = options.context.stream}).item(options.context);
+  if (device.is_cuda())
+    zeros({}, {.device = device, .stream = options.context.stream}).item(options.context);
   const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
   OperatorCount& total = (*times)[node.op->name];
   ++total.count;

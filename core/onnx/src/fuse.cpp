@@ -1,6 +1,6 @@
 // Formulas that exporters write out become one node each, and the steps after a product become part
-// of it. No shapes are known here, so a fused node must give what the formula does for any: it looks
-// at them when it runs.
+// of it. No shapes are known here, so a fused node must give what the formula does for any: it
+// looks at them when it runs.
 
 #include "operators/table.h"
 #include "pattern.h"
@@ -12,7 +12,8 @@ class Fuser {
  public:
   Fuser(Program& program, Graph& graph, const std::vector<std::int32_t>& uses)
       : program_(program), graph_(graph), uses_(uses), match_(program, graph) {
-    for (const std::string root : {"Div(x,1.41421356)", "Mul(x,0.70710678)"}) add_gelu("Erf(" + root + ")", "none");
+    for (const std::string root : {"Div(x,1.41421356)", "Mul(x,0.70710678)"})
+      add_gelu("Erf(" + root + ")", "none");
     for (const std::string cube : {"Pow(x,3)", "Mul(x,Mul(x,x))"}) {
       add_gelu("Tanh(Mul(Add(x,Mul(" + cube + ",0.044715)),0.79788456))", "tanh");
     }
@@ -22,8 +23,8 @@ class Fuser {
   void fuse_formulas() {
     for (Node& node : graph_.nodes) {
       if (node.outputs.size() != 1) continue;
-      try_activation(node) || try_norm(node) || try_affine(node) || try_attention(node) || try_integers(node) ||
-          try_log_softmax(node) || try_channel_affine(node);
+      try_activation(node) || try_norm(node) || try_affine(node) || try_attention(node) ||
+          try_integers(node) || try_log_softmax(node) || try_channel_affine(node);
     }
   }
 
@@ -32,8 +33,9 @@ class Fuser {
     for (Node& node : graph_.nodes) {
       for (std::size_t i = 0; i < node.inputs.size() && i < 2 && node.outputs.size() == 1; ++i) {
         Node* const product = match_.producer(node.inputs[i]);
-        if (product == nullptr || (product->op->traits & kProduct) == 0 || product->outputs.size() != 1 ||
-            !is_private(node.inputs[i]) || !try_absorb(*product, node, node.input(1 - i))) {
+        if (product == nullptr || (product->op->traits & kProduct) == 0 ||
+            product->outputs.size() != 1 || !is_private(node.inputs[i]) ||
+            !try_absorb(*product, node, node.input(1 - i))) {
           continue;
         }
         product->outputs = node.outputs;
@@ -46,13 +48,16 @@ class Fuser {
 
  private:
   void add_gelu(const std::string& curve, const char* approximation) {
-    for (const auto& [before, after] : {std::pair("Mul(Mul(x,Add(", ",1)),0.5)"), {"Mul(Mul(x,0.5),Add(", ",1))"},
+    for (const auto& [before, after] : {std::pair("Mul(Mul(x,Add(", ",1)),0.5)"),
+                                        {"Mul(Mul(x,0.5),Add(", ",1))"},
                                         {"Mul(x,Mul(Add(", ",1),0.5))"}}) {
       gelus_.emplace_back(before + curve + after, approximation);
     }
   }
 
-  bool is_private(ValueId id) const { return std::cmp_less(id, uses_.size()) && id != kAbsent && uses_[id] == 1; }
+  bool is_private(ValueId id) const {
+    return std::cmp_less(id, uses_.size()) && id != kAbsent && uses_[id] == 1;
+  }
 
   /// Null unless it is a constant.
   const TensorSpec* spec_of(ValueId id) const {
@@ -60,7 +65,8 @@ class Fuser {
     return constant == nullptr ? nullptr : &constant->stored.spec;
   }
 
-  static bool replace(Node& node, const char* op, ValueIds inputs, std::vector<Attribute> attributes = {}) {
+  static bool replace(Node& node, const char* op, ValueIds inputs,
+                      std::vector<Attribute> attributes = {}) {
     node.op = find_operator(op);
     node.inputs = std::move(inputs);
     node.attributes = std::move(attributes);
@@ -72,7 +78,8 @@ class Fuser {
     if (match_("Mul(x,Sigmoid(x))", node.outputs[0])) return replace(node, "Swish", {match_['x']});
     for (const auto& [pattern, approximation] : gelus_) {
       if (!match_(pattern, node.outputs[0])) continue;
-      return replace(node, "Gelu", {match_['x']}, {{.name = "approximate", .strings = {approximation}}});
+      return replace(node, "Gelu", {match_['x']},
+                     {{.name = "approximate", .strings = {approximation}}});
     }
     return false;
   }
@@ -84,7 +91,8 @@ class Fuser {
     if (keeps != nullptr && keeps->ints != Ints{1}) return std::nullopt;
     if (node.input(1) == kAbsent) {
       const Attribute* const axes = node.find("axes");
-      return axes != nullptr && axes->ints.size() == 1 ? std::optional(axes->ints[0]) : std::nullopt;
+      return axes != nullptr && axes->ints.size() == 1 ? std::optional(axes->ints[0])
+                                                       : std::nullopt;
     }
     const TensorSpec* const axes = spec_of(node.input(1));
     if (axes == nullptr || *axes != TensorSpec{kInt64, 1}) return std::nullopt;
@@ -92,13 +100,15 @@ class Fuser {
   }
 
   bool try_norm(Node& node) {
-    if (!match_("Mul(d,Reciprocal(r=Sqrt(*)))", node.outputs[0]) && !match_("Mul(d,Div(1,r=Sqrt(*)))", node.outputs[0]) &&
+    if (!match_("Mul(d,Reciprocal(r=Sqrt(*)))", node.outputs[0]) &&
+        !match_("Mul(d,Div(1,r=Sqrt(*)))", node.outputs[0]) &&
         !match_("Div(d,r=Sqrt(*))", node.outputs[0])) {
       return false;
     }
     ValueId x = match_['d'];
     const ValueId root = match_['r'];
-    if (!match_("Sqrt(Add(v=ReduceMean(Pow(d,2),*),e))", root) && !match_("Sqrt(Add(v=ReduceMean(Mul(d,d),*),e))", root)) {
+    if (!match_("Sqrt(Add(v=ReduceMean(Pow(d,2),*),e))", root) &&
+        !match_("Sqrt(Add(v=ReduceMean(Mul(d,d),*),e))", root)) {
       return false;
     }
     const std::optional<std::int64_t> axis = axis_of(match_['v']);
@@ -110,11 +120,14 @@ class Fuser {
     const bool is_centred = match_("Sub(x,m=ReduceMean(x,*))", x) && axis_of(match_['m']) == axis;
     if (is_centred) x = match_['x'];
     return replace(node, "plait.Norm", {x},
-                   {{"axis", {*axis}}, {"centred", {is_centred}}, {"epsilon", {}, {static_cast<float>(*epsilon)}}});
+                   {{"axis", {*axis}},
+                    {"centred", {is_centred}},
+                    {"epsilon", {}, {static_cast<float>(*epsilon)}}});
   }
 
   bool try_log_softmax(Node& node) {
-    if (!match_("Sub(d=Sub(x,m=ReduceMax(x,*)),Log(s=ReduceSum(Exp(d),*)))", node.outputs[0])) return false;
+    if (!match_("Sub(d=Sub(x,m=ReduceMax(x,*)),Log(s=ReduceSum(Exp(d),*)))", node.outputs[0]))
+      return false;
     const std::optional<std::int64_t> axis = axis_of(match_['m']);
     if (!axis || axis != axis_of(match_['s'])) return false;
     node.opset = 13;
@@ -122,7 +135,8 @@ class Fuser {
   }
 
   bool try_affine(Node& node) {
-    if (!match_("Mul(n=plait.Norm(x),y)", node.outputs[0]) && !match_("Add(n=plait.Norm(x,s),y)", node.outputs[0])) {
+    if (!match_("Mul(n=plait.Norm(x),y)", node.outputs[0]) &&
+        !match_("Add(n=plait.Norm(x,s),y)", node.outputs[0])) {
       return false;
     }
     if (!is_private(match_['n'])) return false;
@@ -137,7 +151,9 @@ class Fuser {
     if (!is_private(id) || !match_("Mul(a,b)", id)) return kAbsent;
     const ValueId sides[] = {match_['a'], match_['b']};
     for (const int i : {1, 0}) {
-      if (!match_.number(sides[i]) && !match_("Sqrt(*)", sides[i]) && !match_("Cast(Sqrt(*))", sides[i])) continue;
+      if (!match_.number(sides[i]) && !match_("Sqrt(*)", sides[i]) &&
+          !match_("Cast(Sqrt(*))", sides[i]))
+        continue;
       id = sides[1 - i];
       return sides[i];
     }
@@ -149,13 +165,15 @@ class Fuser {
     if (!guards && !match_("MatMul(w=p=Softmax(s),v)", node.outputs[0])) return false;
     const ValueId value = match_['v'];
     const ValueId all = match_['s'];
-    if (!is_private(match_['w']) || uses_[match_['p']] != (guards ? 2 : 1) || !is_private(all)) return false;
+    if (!is_private(match_['w']) || uses_[match_['p']] != (guards ? 2 : 1) || !is_private(all))
+      return false;
     const Node& softmax = *match_.producer(match_['p']);
     std::vector<std::pair<ValueId, ValueId>> choices = {{all, kAbsent}};
     if (match_("Add(a,b)", all)) choices = {{match_['a'], match_['b']}, {match_['b'], match_['a']}};
     for (auto [scores, mask] : choices) {
       const ValueId factor = take_factor(scores);
-      const ValueId divisor = is_private(scores) && match_("Div(s,d)", scores) ? match_['d'] : kAbsent;
+      const ValueId divisor =
+          is_private(scores) && match_("Div(s,d)", scores) ? match_['d'] : kAbsent;
       if (divisor != kAbsent) scores = match_['s'];
       if (!is_private(scores) || !match_("MatMul(q,k)", scores)) continue;
       ValueId query = match_['q'];
@@ -167,10 +185,12 @@ class Fuser {
       // Exporters often add a mask that hides nothing.
       Constant* const fixed = program_.constant(mask);
       constexpr std::int64_t kMostRead = 1 << 26;
-      attributes.push_back({"mask_is_zero", {fixed != nullptr && fixed->stored.spec.numel() <= kMostRead &&
-                                             !any(fixed->tensor()).item<bool>()}});
+      attributes.push_back({"mask_is_zero",
+                            {fixed != nullptr && fixed->stored.spec.numel() <= kMostRead &&
+                             !any(fixed->tensor()).item<bool>()}});
       node.opset = softmax.opset;
-      return replace(node, "plait.Attention", {query, key, value, mask, of_query, of_key, factor, divisor}, attributes);
+      return replace(node, "plait.Attention",
+                     {query, key, value, mask, of_query, of_key, factor, divisor}, attributes);
     }
     return false;
   }
@@ -185,58 +205,75 @@ class Fuser {
       const Node& convolution = *match_.producer(match_['p']);
       return replace(node, "plait.ConvIntegerToFloat", convolution.inputs, convolution.attributes);
     }
-    if (!match_("Mul(c=Cast(p=MatMulInteger(a,b,z,*)),Mul(s,t))", node.outputs[0]) || !gives_floats()) return false;
+    if (!match_("Mul(c=Cast(p=MatMulInteger(a,b,z,*)),Mul(s,t))", node.outputs[0]) ||
+        !gives_floats())
+      return false;
     const Node* const quantizer = match_.producer(match_['a']);
-    if (quantizer == nullptr || !quantizer->op->is("DynamicQuantizeLinear") || quantizer->outputs.size() != 3 ||
-        quantizer->outputs[2] != match_['z']) {
+    if (quantizer == nullptr || !quantizer->op->is("DynamicQuantizeLinear") ||
+        quantizer->outputs.size() != 3 || quantizer->outputs[2] != match_['z']) {
       return false;
     }
     const ValueId of_left = quantizer->outputs[1];
-    const ValueId of_right = match_['s'] == of_left ? match_['t'] : match_['t'] == of_left ? match_['s'] : kAbsent;
+    const ValueId of_right = match_['s'] == of_left   ? match_['t']
+                             : match_['t'] == of_left ? match_['s']
+                                                      : kAbsent;
     const TensorSpec* const right = spec_of(match_['b']);
     const TensorSpec* const scales = spec_of(of_right);
     if (right == nullptr || right->sizes.size() != 2 || scales == nullptr ||
-        (!scales->sizes.empty() && scales->sizes != Dims(1) && scales->sizes != Dims(right->sizes[1]))) {
+        (!scales->sizes.empty() && scales->sizes != Dims(1) &&
+         scales->sizes != Dims(right->sizes[1]))) {
       return false;
     }
     return replace(node, "com.microsoft.MatMulIntegerToFloat",
-                   {match_['a'], match_['b'], of_left, of_right, match_['z'], match_.producer(match_['p'])->input(3)});
+                   {match_['a'], match_['b'], of_left, of_right, match_['z'],
+                    match_.producer(match_['p'])->input(3)});
   }
 
   /// A batch norm after a convolution, or a product or sum with a constant for each channel.
   bool try_channel_affine(Node& node) {
     const bool is_norm = match_("BatchNormalization(c=Conv(x,w,*),s,b,m,v)", node.outputs[0]);
-    if (!is_norm && !match_("Mul(c=Conv(x,w,*),s)", node.outputs[0]) && !match_("Add(c=Conv(x,w,*),b)", node.outputs[0])) return false;
+    if (!is_norm && !match_("Mul(c=Conv(x,w,*),s)", node.outputs[0]) &&
+        !match_("Add(c=Conv(x,w,*),b)", node.outputs[0]))
+      return false;
     const Node& convolution = *match_.producer(match_['c']);
     const TensorSpec* const weight = spec_of(match_['w']);
-    if (!is_private(match_['c']) || weight == nullptr || weight->dtype != kFloat32 || weight->sizes.size() < 3) return false;
+    if (!is_private(match_['c']) || weight == nullptr || weight->dtype != kFloat32 ||
+        weight->sizes.size() < 3)
+      return false;
     const std::int64_t rank = std::ssize(weight->sizes);
     const Dims each = weight->sizes[0];
     const Dims spread = joined({each, Dims::filled(rank - 2, 1)});
     const auto suits = [&](ValueId id, bool is_vector) {
       const TensorSpec* const spec = spec_of(id);
       if (spec == nullptr || spec->dtype != kFloat32) return id == kAbsent;
-      return is_vector ? spec->sizes == each : spec->sizes == spread || spec->sizes == joined({1, spread});
+      return is_vector ? spec->sizes == each
+                       : spec->sizes == spread || spec->sizes == joined({1, spread});
     };
     if (!suits(convolution.input(2), true) ||
-        !std::ranges::all_of(std::string_view("sbmv"), [&](char letter) { return suits(match_[letter], is_norm); })) {
+        !std::ranges::all_of(std::string_view("sbmv"),
+                             [&](char letter) { return suits(match_[letter], is_norm); })) {
       return false;
     }
     Frame frame(program_, Device::cpu(), {});
     const Call call(frame, node);
     if (call.flag("training_mode") || !call.flag("spatial", true)) return false;
     const auto vector = [&](ValueId id, double otherwise) {
-      return id == kAbsent ? call.full(each, otherwise, kFloat64) : call(frame.get(id).tensor).reshape(each).to(kFloat64);
+      return id == kAbsent ? call.full(each, otherwise, kFloat64)
+                           : call(frame.get(id).tensor).reshape(each).to(kFloat64);
     };
-    const Term factor = vector(match_['s'], 1) / (vector(match_['v'], 1) + (is_norm ? call.real("epsilon", 1e-5F) : 0)).map(sqrt);
-    const Term shift = (vector(convolution.input(2), 0) - vector(match_['m'], 0)) * factor + vector(match_['b'], 0);
+    const Term factor =
+        vector(match_['s'], 1) /
+        (vector(match_['v'], 1) + (is_norm ? call.real("epsilon", 1e-5F) : 0)).map(sqrt);
+    const Term shift = (vector(convolution.input(2), 0) - vector(match_['m'], 0)) * factor +
+                       vector(match_['b'], 0);
     ValueId scaled = match_['w'];
     if (match_['s'] != kAbsent) {
       scaled = program_.add_constant(frame.get(scaled).tensor * factor.to(kFloat32).along(0, rank));
       // So that the weights are never all in memory twice.
       if (is_private(match_['w'])) program_.constants[match_['w']].reset();
     }
-    return replace(node, "Conv", {match_['x'], scaled, program_.add_constant(shift.to(kFloat32))}, convolution.attributes);
+    return replace(node, "Conv", {match_['x'], scaled, program_.add_constant(shift.to(kFloat32))},
+                   convolution.attributes);
   }
 
   static nn::Activation activation_of(const Node& node) {
@@ -244,8 +281,19 @@ class Fuser {
     if (node.op->is("Swish") && node.attributes.empty()) return nn::Activation::Silu;
     if (!node.op->is("Gelu")) return nn::Activation::None;
     const Attribute* const kind = node.find("approximate");
-    if (kind == nullptr || kind->strings == std::vector<std::string>{"none"}) return nn::Activation::Gelu;
-    return kind->strings == std::vector<std::string>{"tanh"} ? nn::Activation::GeluTanh : nn::Activation::None;
+    if (kind == nullptr || kind->strings == std::vector<std::string>{"none"})
+      return nn::Activation::Gelu;
+    return kind->strings == std::vector<std::string>{"tanh"} ? nn::Activation::GeluTanh
+                                                             : nn::Activation::None;
+  }
+
+  /// Of a Clip from 0.
+  std::optional<float> ceiling_of(const Node& node) const {
+    if (!node.op->is("Clip") || match_.number(node.input(1)) != 0.) return std::nullopt;
+    const double ceiling = match_.number(node.input(2)).value_or(-1);
+    return ceiling >= 0 && spec_of(node.input(2))->dtype != kFloat64
+               ? std::optional(static_cast<float>(ceiling))
+               : std::nullopt;
   }
 
   /// `other` is the step's other input.
@@ -254,9 +302,11 @@ class Fuser {
     const bool is_convolution = product.op->is("Conv");
     const bool has_residual = product.input(bias + 1) != kAbsent;
     const bool has_activation = product.epilogue.activation != nn::Activation::None;
-    if (const nn::Activation activation = activation_of(step); activation != nn::Activation::None) {
+    const std::optional<float> ceiling = is_convolution ? ceiling_of(step) : std::nullopt;
+    const nn::Activation activation = ceiling ? nn::Activation::Relu : activation_of(step);
+    if (activation != nn::Activation::None) {
       if (has_activation || (has_residual && !is_convolution)) return false;
-      product.epilogue = {activation, has_residual};
+      product.epilogue = {activation, has_residual, ceiling};
       return true;
     }
     if (!step.op->is("Add") || has_residual) return false;

@@ -41,6 +41,8 @@ struct Epilogue {
   nn::Activation activation = nn::Activation::None;
   /// Whether that comes after the residual.
   bool activates_last = false;
+  /// The most that `Relu` gives.
+  std::optional<float> ceiling = {};
 };
 
 struct Node {

@@ -42,7 +42,8 @@ struct Scope {
 };
 
 bool has_word(std::string_view words, std::string_view word) {
-  return !word.empty() && join_text(" ", words, " ").find(join_text(" ", word, " ")) != std::string::npos;
+  return !word.empty() &&
+         join_text(" ", words, " ").find(join_text(" ", word, " ")) != std::string::npos;
 }
 
 /// Keeps the order that they have if that will do.
@@ -67,7 +68,8 @@ void sort_nodes(Graph& graph) {
       for_each_use(graph.nodes[i], [&](ValueId id) {
         const auto found = producers.find(id);
         if (found == producers.end() || states[found->second] == kDone) return;
-        if (states[found->second] == kOpen) damaged("the node ", quote(graph.nodes[i].name), " lies on a cycle");
+        if (states[found->second] == kOpen)
+          damaged("the node ", quote(graph.nodes[i].name), " lies on a cycle");
         stack.push_back(found->second);
       });
     }
@@ -101,7 +103,8 @@ class Linker {
   ValueId define(Scope& scope, std::string_view name) {
     if (name.empty()) return kAbsent;
     const ValueId id = program_.add_value();
-    if (!scope.values.emplace(name, id).second) damaged("the value ", quote(name), " is given twice");
+    if (!scope.values.emplace(name, id).second)
+      damaged("the value ", quote(name), " is given twice");
     return id;
   }
 
@@ -112,8 +115,10 @@ class Linker {
   }
 
   void declare(std::vector<ValueInfo>& list, const ValueProto& value) {
-    if (!value.is_tensor) unsupported_.insert(join_text("the sequence, map or optional ", quote(value.info.name)));
-    if (value.type != 0 && !value.info.dtype) unsupported_.insert(join_text("the dtype ", type_name(value.type)));
+    if (!value.is_tensor)
+      unsupported_.insert(join_text("the sequence, map or optional ", quote(value.info.name)));
+    if (value.type != 0 && !value.info.dtype)
+      unsupported_.insert(join_text("the dtype ", type_name(value.type)));
     list.push_back(value.info);
   }
 
@@ -143,7 +148,8 @@ class Linker {
       const ValueProto value = read_value(output);
       if (value.info.name.empty()) damaged("an output has no name");
       graph.outputs.push_back(scope.find(value.info.name));
-      if (graph.outputs.back() == kAbsent) damaged("the output ", quote(value.info.name), " is left out");
+      if (graph.outputs.back() == kAbsent)
+        damaged("the output ", quote(value.info.name), " is left out");
       graph.declared.push_back(value.info);
       if (scope.depth == 0) declare(program_.summary.outputs, value);
     }
@@ -153,7 +159,8 @@ class Linker {
 
   void link_nodes(Graph& graph, const std::vector<Bytes>& nodes, Scope& scope) {
     if (scope.depth > kMostDepth) {
-      throw_cause(ErrorCode::Unsupported, "nests graphs and functions more than 32 deep, which is the limit");
+      throw_cause(ErrorCode::Unsupported,
+                  "nests graphs and functions more than 32 deep, which is the limit");
     }
     if ((nodes_ += std::ssize(nodes) + 1) > kMostNodes) {
       throw_cause(ErrorCode::Unsupported, "has more than 2^20 nodes, which is the limit");
@@ -176,26 +183,31 @@ class Linker {
 
   void charge(Bytes copied) {
     if ((expansion_ += std::ssize(copied)) <= kMostExpansion) return;
-    throw_cause(ErrorCode::Unsupported, "has functions that expand to more than 256 MiB, which is the limit");
+    throw_cause(ErrorCode::Unsupported,
+                "has functions that expand to more than 256 MiB, which is the limit");
   }
 
   /// Empty if it refers to an attribute that the function's call leaves out.
-  static std::optional<Argument> resolve(const AttributeProto& attribute, Bytes bytes, const Scope& scope) {
+  static std::optional<Argument> resolve(const AttributeProto& attribute, Bytes bytes,
+                                         const Scope& scope) {
     if (attribute.reference.empty()) return Argument{bytes, &scope};
     if (scope.arguments == nullptr) damaged("an attribute outside a function refers to another");
     const auto found = scope.arguments->find(attribute.reference);
     return found == scope.arguments->end() ? std::nullopt : std::optional(found->second);
   }
 
-  void expand(Graph& graph, const NodeProto& call, const FunctionProto& function, const Scope& caller) {
-    if (call.inputs.size() > function.inputs.size() || call.outputs.size() > function.outputs.size()) {
+  void expand(Graph& graph, const NodeProto& call, const FunctionProto& function,
+              const Scope& caller) {
+    if (call.inputs.size() > function.inputs.size() ||
+        call.outputs.size() > function.outputs.size()) {
       damaged("a call of the function ", quote(call.op), " has too many inputs or outputs");
     }
     std::map<std::string_view, Argument> arguments;
     Scope scope = {nullptr, function.opsets, &arguments, caller.depth + 1};
     for (const Bytes bytes : call.attributes) {
       const AttributeProto attribute = read_attribute(bytes);
-      if (const auto argument = resolve(attribute, bytes, caller)) arguments[attribute.name] = *argument;
+      if (const auto argument = resolve(attribute, bytes, caller))
+        arguments[attribute.name] = *argument;
     }
     for (const Bytes bytes : function.defaults) {
       charge(bytes);
@@ -203,21 +215,27 @@ class Linker {
     }
     nodes_ += std::ssize(function.inputs) + std::ssize(function.defaults);
     for (std::size_t i = 0; i < function.inputs.size(); ++i) {
-      scope.values.emplace(function.inputs[i], i < call.inputs.size() ? caller.find(call.inputs[i]) : kAbsent);
+      scope.values.emplace(function.inputs[i],
+                           i < call.inputs.size() ? caller.find(call.inputs[i]) : kAbsent);
     }
     link_nodes(graph, function.nodes, scope);
     for (std::size_t i = 0; i < call.outputs.size(); ++i) {
       if (call.outputs[i].empty()) continue;
-      graph.nodes.push_back({find_operator("Identity"), std::string(call.outputs[i]), 0,
-                             {scope.find(function.outputs[i])}, {caller.find(call.outputs[i])}});
+      graph.nodes.push_back({find_operator("Identity"),
+                             std::string(call.outputs[i]),
+                             0,
+                             {scope.find(function.outputs[i])},
+                             {caller.find(call.outputs[i])}});
     }
   }
 
   void link_node(Graph& graph, const NodeProto& proto, const Scope& scope) {
-    const std::string name = proto.domain.empty() ? std::string(proto.op) : join_text(proto.domain, ".", proto.op);
+    const std::string name =
+        proto.domain.empty() ? std::string(proto.op) : join_text(proto.domain, ".", proto.op);
     ++counts_[name];
     const auto opset = scope.opsets.find(proto.domain);
-    Node node = {find_operator(name), std::string(proto.name), opset == scope.opsets.end() ? 0 : opset->second};
+    Node node = {find_operator(name), std::string(proto.name),
+                 opset == scope.opsets.end() ? 0 : opset->second};
     if (node.name.empty() && !proto.outputs.empty()) node.name = proto.outputs[0];
     for (const std::string_view input : proto.inputs) node.inputs.push_back(scope.find(input));
     for (const std::string_view output : proto.outputs) node.outputs.push_back(scope.find(output));
@@ -238,11 +256,14 @@ class Linker {
       charge(argument->bytes);
       proto = read_attribute(argument->bytes);
     }
-    Attribute attribute = {std::string(name), std::move(proto.ints), std::move(proto.floats),
+    Attribute attribute = {std::string(name),
+                           std::move(proto.ints),
+                           std::move(proto.floats),
                            {proto.strings.begin(), proto.strings.end()}};
     if (proto.graph) {
       const Scope& outer = *argument->scope;
-      attribute.graph = std::make_shared<Graph>(link_graph(*proto.graph, {&outer, outer.opsets, outer.arguments, scope.depth + 1}));
+      attribute.graph = std::make_shared<Graph>(
+          link_graph(*proto.graph, {&outer, outer.opsets, outer.arguments, scope.depth + 1}));
     }
     if (node.op == nullptr) return;
     if (!has_word(node.op->attributes, name)) {
@@ -273,14 +294,16 @@ class Linker {
     while (!node.inputs.empty() && node.inputs.back() == kAbsent) node.inputs.pop_back();
     while (!node.outputs.empty() && node.outputs.back() == kAbsent) node.outputs.pop_back();
     if (std::ssize(node.inputs) < op.least_inputs) {
-      damaged("the node ", quote(node.name), " has ", node.inputs.size(), " inputs, but ", op.name, " needs ", op.least_inputs);
+      damaged("the node ", quote(node.name), " has ", node.inputs.size(), " inputs, but ", op.name,
+              " needs ", op.least_inputs);
     }
     if (std::ssize(node.inputs) > op.most_inputs) {
       unsupported_.insert(join_text(op.name, " with ", node.inputs.size(), " inputs"));
     }
     for (const ValueId id : node.inputs) {
       const Constant* const constant = program_.constant(id);
-      if (constant == nullptr || !constant->stored.is_widened || op.is("DequantizeLinear")) continue;
+      if (constant == nullptr || !constant->stored.is_widened || op.is("DequantizeLinear"))
+        continue;
       unsupported_.insert(join_text(op.name, " of 4-bit integers"));
     }
   }

@@ -1,5 +1,6 @@
 #include <plait/onnx/model.h>
 
+#include <algorithm>
 #include <random>
 
 #include "frame.h"
@@ -31,7 +32,8 @@ Program load_program(Source source, const LoadOptions& options, const Context& g
   const Device device = empty(0, {.device = options.device, .stream = context.stream}).device();
   Program program = link(source, true, context);
   if (!program.summary.unsupported.empty()) {
-    throw_cause(ErrorCode::Unsupported, join_text("needs what is not supported: ", listed(program.summary.unsupported)));
+    throw_cause(ErrorCode::Unsupported,
+                join_text("needs what is not supported: ", listed(program.summary.unsupported)));
   }
   source.release_pages();
   program.device = device;
@@ -57,26 +59,31 @@ std::string described(const std::vector<ValueInfo>& infos) {
 
 bool suits(const Tensor& x, const ValueInfo& info) {
   if (x.is_sparse() || info.dtype.value_or(x.dtype()) != x.dtype()) return false;
-  return !info.shape || std::ranges::equal(*info.shape, x.sizes(), [](const Extent& extent, std::int64_t size) {
-    return extent.size.value_or(size) == size;
-  });
+  return !info.shape ||
+         std::ranges::equal(*info.shape, x.sizes(), [](const Extent& extent, std::int64_t size) {
+           return extent.size.value_or(size) == size;
+         });
 }
 
 /// In the graph's order.
-std::vector<Tensor> checked_inputs(const std::vector<ValueInfo>& infos, const std::vector<NamedTensor>& given) {
+std::vector<Tensor> checked_inputs(const std::vector<ValueInfo>& infos,
+                                   const std::vector<NamedTensor>& given) {
   std::vector<Tensor> inputs(infos.size());
   for (const auto& [name, x] : given) {
     const auto info = std::ranges::find(infos, name, &ValueInfo::name);
-    if (info == infos.end()) refuse("there is no input ", quote(name), "; the graph takes ", described(infos));
+    if (info == infos.end())
+      refuse("there is no input ", quote(name), "; the graph takes ", described(infos));
     Tensor& input = inputs[info - infos.begin()];
     if (input.defined()) refuse("the input ", quote(name), " is given twice");
     if (x.defined() && !suits(x, *info)) {
-      refuse("the input ", quote(name), " is ", x.is_sparse() ? "sparse " : "", x, " but must be ", *info);
+      refuse("the input ", quote(name), " is ", x.is_sparse() ? "sparse " : "", x, " but must be ",
+             *info);
     }
     input = x;
   }
   for (std::size_t i = 0; i < infos.size(); ++i) {
-    if (!inputs[i].defined()) refuse("the input ", quote(infos[i].name), " is missing; the graph takes ", described(infos));
+    if (!inputs[i].defined())
+      refuse("the input ", quote(infos[i].name), " is missing; the graph takes ", described(infos));
   }
   return inputs;
 }
@@ -90,15 +97,16 @@ std::string disagreement(const std::vector<ValueInfo>& infos, const std::vector<
       const std::string& name = (*shape)[d].name;
       const auto [other, size] = sizes.try_emplace(name, i, inputs[i].size(d)).first->second;
       if (name.empty() || size == inputs[i].size(d)) continue;
-      return join_text("; ", plain(name), " is ", size, " in the input ", quote(infos[other].name), " but ",
-                       inputs[i].size(d), " in ", quote(infos[i].name));
+      return join_text("; ", plain(name), " is ", size, " in the input ", quote(infos[other].name),
+                       " but ", inputs[i].size(d), " in ", quote(infos[i].name));
     }
   }
   return {};
 }
 
-Outputs run_program(const Program& program, const std::vector<Tensor>& inputs, const RunOptions& options,
-                    const std::shared_ptr<Allocator>& workspace, std::uint64_t seed) {
+Outputs run_program(const Program& program, const std::vector<Tensor>& inputs,
+                    const RunOptions& options, const std::shared_ptr<Allocator>& workspace,
+                    std::uint64_t seed) {
   Context context = options.context;
   context.allocator = workspace;
   context.non_blocking = false;
@@ -120,13 +128,16 @@ Outputs run_program(const Program& program, const std::vector<Tensor>& inputs, c
     const std::string& name = program.summary.outputs[i].name;
     const Tensor& x = values[i].tensor;
     if (!x.defined()) refuse("the output ", quote(name), " is no tensor");
-    const Tensor out = empty(x.sizes(), {.dtype = x.dtype(), .device = program.device,
-                                         .allocator = options.context.allocator, .stream = context.stream});
+    const Tensor out = empty(x.sizes(), {.dtype = x.dtype(),
+                                         .device = program.device,
+                                         .allocator = options.context.allocator,
+                                         .stream = context.stream});
     outputs.emplace_back(name, out.copy_(x, context));
   }
   if (options.profile != nullptr) {
     options.profile->clear();
-    for (const auto& [name, total] : times) options.profile->push_back({std::string(name), total.count, total.seconds});
+    for (const auto& [name, total] : times)
+      options.profile->push_back({std::string(name), total.count, total.seconds});
     std::ranges::sort(*options.profile, std::greater(), &OperatorCount::seconds);
   }
   return Outputs(std::move(outputs));
@@ -160,13 +171,15 @@ struct Model::State {
   mutable std::vector<std::shared_ptr<Workspace>> idle;
 };
 
-Model Model::load(const std::filesystem::path& path, const LoadOptions& options, const Context& context) {
+Model Model::load(const std::filesystem::path& path, const LoadOptions& options,
+                  const Context& context) {
   return naming("load", quote(path.string()) + " ", [&] {
     return Model(std::make_shared<const State>(load_program(Source(path), options, context)));
   });
 }
 
-Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options, const Context& context) {
+Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options,
+                  const Context& context) {
   return naming("load", "the model ", [&] {
     const Bytes text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     return Model(std::make_shared<const State>(load_program(Source(text), options, context)));
@@ -197,11 +210,13 @@ Tensor Outputs::operator[](std::string_view name) const {
     if (known == name) return tensor;
     names.push_back(quote(known));
   }
-  fail(ErrorCode::OutOfRange, "outputs", "there is no ", quote(name), "; the graph gives ", listed(names));
+  fail(ErrorCode::OutOfRange, "outputs", "there is no ", quote(name), "; the graph gives ",
+       listed(names));
 }
 
 Tensor Outputs::operator[](std::size_t index) const {
-  if (index >= size()) fail(ErrorCode::OutOfRange, "outputs", "there is no number ", index, " of ", size());
+  if (index >= size())
+    fail(ErrorCode::OutOfRange, "outputs", "there is no number ", index, " of ", size());
   return entries_[index].second;
 }
 
@@ -215,9 +230,15 @@ Summary inspect(const std::filesystem::path& path) {
 std::string to_string(const ValueInfo& info) {
   std::vector<std::string> sizes;
   for (const Extent& extent : info.shape.value_or(std::vector<Extent>())) {
-    sizes.push_back(extent.size ? std::to_string(*extent.size) : extent.name.empty() ? "?" : plain(extent.name));
+    sizes.push_back(extent.size           ? std::to_string(*extent.size)
+                    : extent.name.empty() ? "?"
+                                          : plain(extent.name));
   }
-  return join_text(info.dtype ? short_name(*info.dtype) : "?", "[", !info.shape ? ".." : sizes.empty() ? "" : listed(sizes), "]");
+  return join_text(info.dtype ? short_name(*info.dtype) : "?", "[",
+                   !info.shape     ? ".."
+                   : sizes.empty() ? ""
+                                   : listed(sizes),
+                   "]");
 }
 
 }  // namespace plait::onnx

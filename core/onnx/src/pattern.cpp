@@ -21,7 +21,8 @@ Node* Matcher::producer(ValueId id) const {
 
 std::optional<double> Matcher::number(ValueId id) const {
   Constant* const constant = program_.constant(id);
-  if (constant == nullptr || !constant->stored.spec.sizes.empty() || !is_floating_type(constant->stored.spec.dtype)) {
+  if (constant == nullptr || !constant->stored.spec.sizes.empty() ||
+      !is_floating_type(constant->stored.spec.dtype)) {
     return std::nullopt;
   }
   return constant->tensor().item<double>();
@@ -54,22 +55,26 @@ bool Matcher::match(std::string_view pattern, ValueId id, Letters& letters) cons
   }
   const std::size_t open = pattern.find('(');
   const Node* const node = producer(id);
-  if (node == nullptr || !node->op->is(pattern.substr(0, open)) || node->outputs[0] != id) return false;
+  if (node == nullptr || !node->op->is(pattern.substr(0, open)) || node->outputs[0] != id)
+    return false;
   const std::string_view inputs = pattern.substr(open + 1, pattern.size() - open - 2);
   const Letters before = letters;
   if (match_inputs(inputs, node->inputs, letters)) return true;
   letters = before;
-  return (node->op->is("Add") || node->op->is("Mul")) && match_inputs(inputs, {node->inputs[1], node->inputs[0]}, letters);
+  return (node->op->is("Add") || node->op->is("Mul")) &&
+         match_inputs(inputs, {node->inputs[1], node->inputs[0]}, letters);
 }
 
-bool Matcher::match_inputs(std::string_view patterns, const ValueIds& inputs, Letters& letters) const {
+bool Matcher::match_inputs(std::string_view patterns, const ValueIds& inputs,
+                           Letters& letters) const {
   std::size_t count = 0;
   for (; !patterns.empty() && patterns != "*"; ++count) {
     std::size_t end = 0;
     for (int depth = 0; end < patterns.size() && (depth > 0 || patterns[end] != ','); ++end) {
       depth += patterns[end] == '(' ? 1 : patterns[end] == ')' ? -1 : 0;
     }
-    if (count == inputs.size() || !match(patterns.substr(0, end), inputs[count], letters)) return false;
+    if (count == inputs.size() || !match(patterns.substr(0, end), inputs[count], letters))
+      return false;
     patterns.remove_prefix(std::min(end + 1, patterns.size()));
   }
   return !patterns.empty() || count == inputs.size();

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <array>
 #include <unordered_map>
 
 #include "graph.h"
 
 namespace plait::onnx {
 
-/// Finds out how the values of one graph are made. In a pattern such as `Mul(x,s=Sigmoid(Add(x,1)))`:
+/// Finds out how the values of one graph are made. In a pattern such as
+/// `Mul(x,s=Sigmoid(Add(x,1)))`:
 ///
 /// - a small letter is any value, the same wherever it stands, and with `=` one that is so made;
 /// - a number is a float constant of rank 0 that is close to it;

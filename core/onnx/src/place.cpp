@@ -36,7 +36,9 @@ void prepare(Program& program, const Context& context) {
       for (std::size_t i = 0; node.op->weights >> i != 0; ++i) {
         weights.push_back((node.op->weights >> i & 1) != 0 ? node.input(i) : kAbsent);
       }
-      const auto is_fixed = [&](ValueId id) { return id == kAbsent || program.constant(id) != nullptr; };
+      const auto is_fixed = [&](ValueId id) {
+        return id == kAbsent || program.constant(id) != nullptr;
+      };
       const std::optional<std::string> key = signature(node, weights);
       if (!key || !std::ranges::all_of(weights, is_fixed)) continue;
       check_cancelled(context);
@@ -44,7 +46,8 @@ void prepare(Program& program, const Context& context) {
       try {
         if (!made.has_value()) made = Call(frame, node).prepare();
       } catch (const Error& error) {
-        throw_cause(error.code(), join_text("has a bad ", node.op->name, " ", quote(node.name), ": ", error.what()));
+        throw_cause(error.code(), join_text("has a bad ", node.op->name, " ", quote(node.name),
+                                            ": ", error.what()));
       }
       node.prepared = made;
       for (std::size_t i = 0; i < weights.size(); ++i) {
@@ -62,7 +65,8 @@ void place(Program& program, const Context& context) {
     check_cancelled(context);
     const Tensor& tensor = constant->tensor();
     if (program.device.is_cpu()) continue;
-    (tensor.numel() > kMostOnHost ? constant->value.tensor : constant->on_device) = tensor.to(program.device, context);
+    (tensor.numel() > kMostOnHost ? constant->value.tensor : constant->on_device) =
+        tensor.to(program.device, context);
   }
   for_each_graph(program.graph, find_last_uses);
 }

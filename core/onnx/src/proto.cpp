@@ -5,6 +5,8 @@
 #include <protozero/pbf_reader.hpp>
 
 #include <bit>
+#include <cstring>
+#include <functional>
 
 #include "refusal.h"
 
@@ -127,14 +129,35 @@ struct DataType {
   std::optional<ScalarType> dtype = {};
 };
 
-constexpr DataType kDataTypes[] = {
-    {"undefined"}, {"float", kFloat32}, {"uint8", kUInt8}, {"int8", kInt8}, {"uint16", kUInt16},
-    {"int16", kInt16}, {"int32", kInt32}, {"int64", kInt64}, {"string"}, {"bool", kBool},
-    {"float16", kFloat16}, {"double", kFloat64}, {"uint32", kUInt32}, {"uint64", kUInt64},
-    {"complex64", kComplex64}, {"complex128", kComplex128}, {"bfloat16", kBFloat16},
-    {"float8e4m3fn", kFloat8_e4m3fn}, {"float8e4m3fnuz", kFloat8_e4m3fnuz},
-    {"float8e5m2", kFloat8_e5m2}, {"float8e5m2fnuz", kFloat8_e5m2fnuz}, {"uint4"}, {"int4"},
-    {"float4e2m1"}, {"float8e8m0"}, {"uint2"}, {"int2"}, {"float6e2m3"}, {"float6e3m2"}};
+constexpr DataType kDataTypes[] = {{"undefined"},
+                                   {"float", kFloat32},
+                                   {"uint8", kUInt8},
+                                   {"int8", kInt8},
+                                   {"uint16", kUInt16},
+                                   {"int16", kInt16},
+                                   {"int32", kInt32},
+                                   {"int64", kInt64},
+                                   {"string"},
+                                   {"bool", kBool},
+                                   {"float16", kFloat16},
+                                   {"double", kFloat64},
+                                   {"uint32", kUInt32},
+                                   {"uint64", kUInt64},
+                                   {"complex64", kComplex64},
+                                   {"complex128", kComplex128},
+                                   {"bfloat16", kBFloat16},
+                                   {"float8e4m3fn", kFloat8_e4m3fn},
+                                   {"float8e4m3fnuz", kFloat8_e4m3fnuz},
+                                   {"float8e5m2", kFloat8_e5m2},
+                                   {"float8e5m2fnuz", kFloat8_e5m2fnuz},
+                                   {"uint4"},
+                                   {"int4"},
+                                   {"float4e2m1"},
+                                   {"float8e8m0"},
+                                   {"uint2"},
+                                   {"int2"},
+                                   {"float6e2m3"},
+                                   {"float6e3m2"}};
 
 bool is_known(std::int64_t type) { return type >= 0 && type < std::ssize(kDataTypes); }
 

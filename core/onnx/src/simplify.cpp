@@ -20,7 +20,8 @@ class Budget : public Allocator {
     left -= static_cast<std::int64_t>(bytes);
     return memory_->allocate(bytes, alignment, stream);
   }
-  void deallocate(void* block, std::size_t bytes, std::size_t alignment, const Stream& stream) noexcept override {
+  void deallocate(void* block, std::size_t bytes, std::size_t alignment,
+                  const Stream& stream) noexcept override {
     memory_->deallocate(block, bytes, alignment, stream);
   }
 
@@ -39,13 +40,17 @@ void append_list(std::string& key, const T* data, std::size_t count) {
 class Simplifier {
  public:
   Simplifier(Program& program, const Context& context)
-      : program_(program), uses_(count_uses(program)), same_(uses_.size()), frame_(program, Device::cpu(), context) {
+      : program_(program),
+        uses_(count_uses(program)),
+        same_(uses_.size()),
+        frame_(program, Device::cpu(), context) {
     std::iota(same_.begin(), same_.end(), 0);
     double stored = 0;
     for (const auto& constant : program.constants) {
       if (constant) stored += static_cast<double>(constant->stored.spec.nbytes());
     }
-    budget_ = std::make_shared<Budget>(kFoldedBytes + kFoldedPerStoredByte * static_cast<std::int64_t>(std::min(stored, 1e15)));
+    budget_ = std::make_shared<Budget>(
+        kFoldedBytes + kFoldedPerStoredByte * static_cast<std::int64_t>(std::min(stored, 1e15)));
     frame_.options.context.allocator = budget_;
   }
 
@@ -60,7 +65,8 @@ class Simplifier {
       }
       if (node.op->is("Identity") && node.outputs.size() == 1 && node.inputs[0] != kAbsent) {
         merge(node.outputs, node.inputs);
-      } else if ((node.op->traits & kUnfoldable) != 0 || !(try_fold(node) || try_merge(node, seen))) {
+      } else if ((node.op->traits & kUnfoldable) != 0 ||
+                 !(try_fold(node) || try_merge(node, seen))) {
         kept.push_back(std::move(node));
         continue;
       }
@@ -137,7 +143,8 @@ class Simplifier {
 void remove_unused(Graph& graph, std::vector<bool>& is_used) {
   for (const ValueId id : graph.outputs) is_used[id] = true;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, [&](ValueId id) { return id != kAbsent && is_used[id]; })) {
+    if (std::ranges::none_of(node->outputs,
+                             [&](ValueId id) { return id != kAbsent && is_used[id]; })) {
       node->op = nullptr;
       continue;
     }

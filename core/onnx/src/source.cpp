@@ -2,6 +2,7 @@
 
 #include <plait/ops.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 
@@ -44,10 +45,12 @@ bool is_within(const fs::path& folder, const fs::path& path) {
 
 Source::Source(const fs::path& path) : path_(path) {
   std::error_code ignored;
-  if (fs::is_directory(path, ignored)) throw_cause(ErrorCode::Io, "is a folder; name the .onnx file in it");
+  if (fs::is_directory(path, ignored))
+    throw_cause(ErrorCode::Io, "is a folder; name the .onnx file in it");
   file_.emplace(path);
   if (file_->size() > INT32_MAX) {
-    throw_cause(ErrorCode::Unsupported, "has 2 GiB or more, which no ONNX file can; save its weights as external data");
+    throw_cause(ErrorCode::Unsupported,
+                "has 2 GiB or more, which no ONNX file can; save its weights as external data");
   }
   mapping_ = file_->tensor(0, {kUInt8, file_->size()});
   bytes_ = {static_cast<const char*>(mapping_.data_ptr()), mapping_.nbytes()};
@@ -57,14 +60,17 @@ ModelProto Source::model() const {
   // Every writer starts with the first field, the format's version.
   if (!bytes_.starts_with('\x08')) {
     if (file_) file_->refuse_format("an ONNX file");
-    throw_cause(ErrorCode::Parse, join_text("is not ONNX: it starts with ", quote(bytes_.substr(0, 32))));
+    throw_cause(ErrorCode::Parse,
+                join_text("is not ONNX: it starts with ", quote(bytes_.substr(0, 32))));
   }
   ModelProto model = read_model(bytes_);
   if (!model.graph || model.opsets.empty()) damaged("it has no graph or no opset, as if cut short");
   return model;
 }
 
-bool Source::can_store(std::int64_t type) { return dtype_of(type) || type == kUInt4 || type == kInt4; }
+bool Source::can_store(std::int64_t type) {
+  return dtype_of(type) || type == kUInt4 || type == kInt4;
+}
 
 Stored Source::store(const TensorProto& tensor) {
   const std::optional<ScalarType> dtype = dtype_of(tensor.type);
@@ -110,7 +116,8 @@ std::function<Tensor()> Source::locate(const TensorProto& tensor, const TensorSp
   // A graph has thousands of small constants, and reading from a file costs calls to the system.
   constexpr std::size_t kSmall = 4096;
   return [this, raw = *tensor.raw, spec] {
-    return file_ && raw.size() > kSmall ? file_->tensor(raw.data() - bytes_.data(), spec) : copy_of(raw, spec);
+    return file_ && raw.size() > kSmall ? file_->tensor(raw.data() - bytes_.data(), spec)
+                                        : copy_of(raw, spec);
   };
 }
 

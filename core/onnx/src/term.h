@@ -1,7 +1,7 @@
 #pragma once
 
-// A tensor that carries its run's context, so that an operator can be written as a formula and still
-// use the run's stream, threads and memory.
+// A tensor that carries its run's context, so that an operator can be written as a formula and
+// still use the run's stream, threads and memory.
 
 #include <plait/functional.h>
 
@@ -25,6 +25,8 @@ class Term : public Tensor {
   Term with(Tensor other) const;
   Term map(Unary function) const;
   Term map(Binary function, const Operand& other) const;
+  /// The same in place, for a term that nothing else views.
+  Term update(Binary function, const Operand& other) const;
   /// For a condition.
   Term choose(const Operand& if_true, const Operand& if_false) const;
   Term clamp(const Operand& low, const Operand& high = {}) const;
@@ -57,16 +59,16 @@ class Term : public Tensor {
 Term combine(Binary function, const Operand& a, const Operand& b, const OpOptions& options);
 
 // These match better than plait's own operators, which would drop the context.
-#define PLAIT_OPERATOR(symbol, function)                                           \
-  template <class A, class B>                                                      \
-    requires std::derived_from<A, Tensor> || std::derived_from<B, Tensor>          \
-  Term operator symbol(const A& a, const B& b) {                                   \
-    if constexpr (std::same_as<A, Term>) {                                         \
-      return combine(function, a, b, a.options());                                 \
-    } else {                                                                       \
-      return combine(function, a, b, b.options());                                 \
-    }                                                                              \
-  }                                                                                \
+#define PLAIT_OPERATOR(symbol, function)                                                      \
+  template <class A, class B>                                                                 \
+  requires std::derived_from<A, Tensor> || std::derived_from<B, Tensor> Term operator symbol( \
+      const A& a, const B& b) {                                                               \
+    if constexpr (std::same_as<A, Term>) {                                                    \
+      return combine(function, a, b, a.options());                                            \
+    } else {                                                                                  \
+      return combine(function, a, b, b.options());                                            \
+    }                                                                                         \
+  }                                                                                           \
   void operator symbol(const Tensor&, const Tensor&) = delete;
 
 PLAIT_OPERATOR(+, add)

@@ -9,7 +9,9 @@ namespace {
 
 constexpr std::size_t kAlignment = 64;
 
-std::size_t rounded(std::size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+std::size_t rounded(std::size_t bytes) {
+  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+}
 
 }  // namespace
 
@@ -36,7 +38,8 @@ void* Workspace::allocate(std::size_t bytes, std::size_t alignment, const Stream
   return block;
 }
 
-void Workspace::deallocate(void* block, std::size_t bytes, std::size_t alignment, const Stream& stream) noexcept {
+void Workspace::deallocate(void* block, std::size_t bytes, std::size_t alignment,
+                           const Stream& stream) noexcept {
   if (alignment > kAlignment) return memory_->deallocate(block, bytes, alignment, stream);
   const std::lock_guard lock(mutex_);
   --blocks_;

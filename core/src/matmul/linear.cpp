@@ -39,18 +39,21 @@ void multiply(const detail::Call& call, const Tensor& out, const Tensor& x,
   const Tensor multiplier = like_output("multiplier", options.multiplier);
   const Tensor residual = like_output("residual", options.residual);
   if (out.numel() == 0) return;
-  detail::LinearPlan plan = {detail::RowLoop<4>({&out, &x, &multiplier, &residual}), outputs,
-                             x.size(-1), weight.view(), detail::first_row(options.bias),
-                             options.activation, options.precision};
+  detail::LinearPlan plan = {detail::RowLoop<4>({&out, &x, &multiplier, &residual}),
+                             outputs,
+                             x.size(-1),
+                             weight.view(),
+                             detail::first_row(options.bias),
+                             options.activation,
+                             options.precision};
   if (codes != nullptr) {
     plan.scale = static_cast<float>(codes->scale);
     plan.zero_point = codes->zero_point;
   }
-  execute(plan,
-          {kOperation,
-           {&out, &x, &weight.data, &weight.scales, &weight.zero_points, &options.bias, &multiplier,
-            &residual},
-           context});
+  execute(plan, {kOperation,
+                 {&out, &x, &weight.data, &weight.scales, &weight.zero_points, &options.bias,
+                  &multiplier, &residual},
+                 context});
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "core/src/backend/rows.h"
@@ -25,6 +26,8 @@ struct LinearPlan {
 
   /// Whether the activation comes after the residual.
   bool activates_last = false;
+  /// The most that `Relu` gives.
+  float ceiling = INFINITY;
   /// Stands in for `x`. The rows then have one axis.
   const Windows* windows = nullptr;
   /// For an `x` of adjacent 8-bit codes, by a packed weight of such with at most a scale a row.

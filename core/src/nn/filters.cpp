@@ -62,7 +62,8 @@ struct Convolution {
       axis(i).step = detail::byte_stride(*source, i + 1 - x.dim());
     }
     const Tensor rows = out.view({-1, out.size(-1)});
-    const Tensor added = residual.defined() ? residual.reshape(rows.sizes(), call.context()) : Tensor();
+    const Tensor added =
+        residual.defined() ? residual.reshape(rows.sizes(), call.context()) : Tensor();
     const Tensor& none = detail::no_tensor();
     const detail::WeightState& weight = detail::WeightState::of(call.name(), filters.weight);
     call.run(detail::LinearPlan{.rows = detail::RowLoop<4>({&rows, &none, &none, &added}),
@@ -72,6 +73,7 @@ struct Convolution {
                                 .bias = detail::first_row(options.bias),
                                 .activation = options.activation,
                                 .activates_last = options.activates_last,
+                                .ceiling = options.ceiling.value_or(INFINITY),
                                 .windows = &windows},
              {&rows, &*source, &weight.data, &options.bias, &added});
   }
@@ -96,7 +98,8 @@ struct Convolution {
       const bool is_kernel = i >= spatial();
       if (!is_kernel) inside = inside.narrow(i + 1, a.padding, a.inputs);
       shape.push_back(is_kernel ? a.kernel : a.outputs);
-      strides.push_back(shape.back() > 1 ? steps[i % spatial() + 1] * (is_kernel ? a.dilation : a.stride) : 0);
+      strides.push_back(
+          shape.back() > 1 ? steps[i % spatial() + 1] * (is_kernel ? a.dilation : a.stride) : 0);
     }
     shape.push_back(windows.channels);
     strides.push_back(1);
@@ -108,8 +111,10 @@ struct Convolution {
     for (std::int64_t n = 0; n < x.size(0); ++n) {
       for (std::int64_t row = 0; row < out.size(1); row += rows) {
         const Temporary left(call, all[n].slice(1, row, row + rows), out.dtype());
-        const Tensor sums = out[n].slice(0, row, row + rows).view({-1, windows.groups, right.size(2)});
-        call.multiply(out.dtype(), sums.transpose(0, 1), left->view({windows.groups, -1, depth}), right);
+        const Tensor sums =
+            out[n].slice(0, row, row + rows).view({-1, windows.groups, right.size(2)});
+        call.multiply(out.dtype(), sums.transpose(0, 1), left->view({windows.groups, -1, depth}),
+                      right);
       }
     }
     finish(out);
@@ -123,6 +128,8 @@ struct Convolution {
     if (options.activates_last) add(residual);
     if (options.activation == Activation::Relu) {
       call.map(ElementwiseOp::Maximum, out.dtype(), out, {out, 0});
+      if (options.ceiling)
+        call.map(ElementwiseOp::Minimum, out.dtype(), out, {out, *options.ceiling});
     } else if (options.activation != Activation::None) {
       call.map(detail::operation_of(options.activation), out.dtype(), out, {out});
     }
@@ -136,8 +143,10 @@ Filters::Filters(const Tensor& weight, std::int64_t groups, const Context& conte
   Operation call("Filters", context);
   call.input("weight", weight, detail::kFloats | detail::DtypeSet{kInt32, kInt64});
   call.rank("weight", weight, 3, 2 + Windows::kAxes, "[C_out, C_in / groups, 1 to 3 more]");
-  if (groups < 1 || weight.size(0) % groups != 0 || weight.numel() == 0 || weight.numel() > INT32_MAX) {
-    call.refuse("weight ", weight, " is empty, has 2^31 values or more, or does not make ", groups, " groups");
+  if (groups < 1 || weight.size(0) % groups != 0 || weight.numel() == 0 ||
+      weight.numel() > INT32_MAX) {
+    call.refuse("weight ", weight, " is empty, has 2^31 values or more, or does not make ", groups,
+                " groups");
   }
   FiltersState state = {weight.sizes(), groups, weight.dtype(), weight.device()};
   const Tensor moved = channels_last(weight);
@@ -149,9 +158,12 @@ Filters::Filters(const Tensor& weight, std::int64_t groups, const Context& conte
   if (packs) {
     state.weight = Weight(Temporary(call, moved, type)->flatten(1)).packed(context);
   } else {
-    state.matrix = empty(moved.sizes(), {.dtype = type, .device = weight.device(),
-                                         .allocator = context.allocator, .stream = context.stream})
-                       .copy_(moved, context).flatten(1);
+    state.matrix = empty(moved.sizes(), {.dtype = type,
+                                         .device = weight.device(),
+                                         .allocator = context.allocator,
+                                         .stream = context.stream})
+                       .copy_(moved, context)
+                       .flatten(1);
     if (has_kernels) state.weight = Weight(state.matrix);
   }
   detail::release_file_pages(weight);
@@ -169,31 +181,42 @@ void convolve(const Tensor& out, const Tensor& x, const Filters& filters,
   Operation call("convolve", context);
   call.input("x", x, dtypes);
   Operation("convolve", context).input("out", out, dtypes);
-  if (x.dim() != spatial + 2 || x.size(1) != state.sizes[1] * state.groups || x.device() != state.device) {
-    call.refuse("x ", x, " on ", x.device(), " does not suit filters ", state.sizes, " in ", state.groups,
-                " groups on ", state.device);
+  if (x.dim() != spatial + 2 || x.size(1) != state.sizes[1] * state.groups ||
+      x.device() != state.device) {
+    call.refuse("x ", x, " on ", x.device(), " does not suit filters ", state.sizes, " in ",
+                state.groups, " groups on ", state.device);
   }
   if (out.dim() != x.dim() || out.size(0) != x.size(0) || out.size(1) != state.sizes[0]) {
     call.refuse("out ", out, " does not suit x ", x, " and filters ", state.sizes);
   }
-  const detail::DtypeSet added = state.weight.defined() ? detail::DtypeSet{kFloat32, kFloat16, kBFloat16} : dtypes;
+  const detail::DtypeSet added =
+      state.weight.defined() ? detail::DtypeSet{kFloat32, kFloat16, kBFloat16} : dtypes;
   call.optional_input("bias", options.bias, state.sizes[0], added);
   call.optional_input("residual", options.residual, out.sizes(), added);
   if (options.activation < Activation::None ||
       options.activation > (is_floating_type(type) ? Activation::Silu : Activation::Relu)) {
-    call.refuse("no activation of ", type, " has the number ", static_cast<int>(options.activation));
+    call.refuse("no activation of ", type, " has the number ",
+                static_cast<int>(options.activation));
+  }
+  if (options.ceiling && !(options.activation == Activation::Relu && *options.ceiling >= 0 &&
+                           is_floating_type(type))) {
+    call.refuse("a ceiling needs Relu and floats, and must not be negative");
   }
   const Dims stride = per_axis(call, "stride", options.stride, spatial, 1);
   const Dims dilation = per_axis(call, "dilation", options.dilation, spatial, 1);
   const Dims padding = per_axis(call, "padding", options.padding, spatial, 0);
-  Convolution job = {call, state, options, channels_last(x),
+  Convolution job = {call,
+                     state,
+                     options,
+                     channels_last(x),
                      options.residual.defined() ? channels_last(options.residual) : Tensor(),
                      {nullptr, 0, state.groups, state.sizes[1]}};
   for (std::int64_t i = 0; i < spatial; ++i) {
     if (std::max(x.size(i + 2), out.size(i + 2)) > INT32_MAX) {
       call.refuse("the sizes of ", x, " and ", out, " must be below 2^31");
     }
-    job.axis(i) = {x.size(i + 2), out.size(i + 2), state.sizes[i + 2], stride[i], dilation[i], padding[i]};
+    job.axis(i) = {x.size(i + 2), out.size(i + 2), state.sizes[i + 2],
+                   stride[i],     dilation[i],     padding[i]};
   }
   call.produce(out, {out.dtype(), out.sizes()}, [&](const Tensor& to) {
     call.write_dense(channels_last(to), type, [&](const Tensor& dense) {

@@ -29,7 +29,10 @@ class OnnxFusing : public GraphTest {
 PLAIT_TEST_ON_EVERY_DEVICE(OnnxFusing);
 
 TEST_P(OnnxFusing, ConstantsAreFoldedAndEqualNodesMerged) {
-  graph.constant("k", noise_of(80)).node("e", "Exp", "k").node("a", "Sub", "x,e").node("b", "Sub", "x,e");
+  graph.constant("k", noise_of(80))
+      .node("e", "Exp", "k")
+      .node("a", "Sub", "x,e")
+      .node("b", "Sub", "x,e");
   graph.node("c", "Identity", "b").node("unused", "Sin", "x").node("y", "Mul", "a,c");
   EXPECT_EQ(operators_for(noise_of({2, 80})), "Mul Sub");
 }
@@ -38,17 +41,30 @@ TEST_P(OnnxFusing, ALayerIsOneProductWhateverItsBiasAndResidualBroadcastTo) {
   for (const Dims& bias : {Dims(20), Dims(1)}) {
     for (const Dims& residual : {Dims(7, 20), Dims(2, 1, 1)}) {
       graph = {};
-      graph.constant("w", noise_of({12, 20})).constant("b", noise_of(bias)).constant("r", noise_of(residual));
-      graph.constant("root", full({}, std::sqrt(2.))).constant("one", ones({})).constant("half", full({}, 0.5));
-      graph.node("p", "MatMul", "x,w").node("s", "Add", "b,p").node("d", "Div", "s,root").node("e", "Erf", "d");
-      graph.node("f", "Add", "e,one").node("g", "Mul", "s,f").node("h", "Mul", "g,half").node("y", "Add", "r,h");
+      graph.constant("w", noise_of({12, 20}))
+          .constant("b", noise_of(bias))
+          .constant("r", noise_of(residual));
+      graph.constant("root", full({}, std::sqrt(2.)))
+          .constant("one", ones({}))
+          .constant("half", full({}, 0.5));
+      graph.node("p", "MatMul", "x,w")
+          .node("s", "Add", "b,p")
+          .node("d", "Div", "s,root")
+          .node("e", "Erf", "d");
+      graph.node("f", "Add", "e,one")
+          .node("g", "Mul", "s,f")
+          .node("h", "Mul", "g,half")
+          .node("y", "Add", "r,h");
       EXPECT_EQ(operators_for(noise_of({7, 12})), "MatMul");
     }
   }
 }
 
 TEST_P(OnnxFusing, AProductThatIsReadTwiceKeepsItsValue) {
-  graph.constant("w", noise_of({12, 20})).node("p", "MatMul", "x,w").node("r", "Relu", "p").node("y", "Sub", "r,p");
+  graph.constant("w", noise_of({12, 20}))
+      .node("p", "MatMul", "x,w")
+      .node("r", "Relu", "p")
+      .node("y", "Sub", "r,p");
   EXPECT_EQ(operators_for(noise_of({7, 12})), "MatMul Relu Sub");
 }
 
@@ -56,9 +72,17 @@ TEST_P(OnnxFusing, ANormAlongAnyAxisIsOneNode) {
   for (const std::int64_t axis : {-1, 1}) {
     for (const Dims& scale : {Dims(6), Dims(1, 6, 1), Dims(3, 1, 1, 1)}) {
       graph = {};
-      graph.constant("axes", longs({axis})).constant("two", full({}, 2)).constant("eps", full({}, 1e-3));
-      graph.constant("s", noise_of(scale)).node("m", "ReduceMean", "x,axes").node("d", "Sub", "x,m").node("q", "Pow", "d,two");
-      graph.node("v", "ReduceMean", "q,axes").node("e", "Add", "v,eps").node("r", "Sqrt", "e").node("n", "Div", "d,r");
+      graph.constant("axes", longs({axis}))
+          .constant("two", full({}, 2))
+          .constant("eps", full({}, 1e-3));
+      graph.constant("s", noise_of(scale))
+          .node("m", "ReduceMean", "x,axes")
+          .node("d", "Sub", "x,m")
+          .node("q", "Pow", "d,two");
+      graph.node("v", "ReduceMean", "q,axes")
+          .node("e", "Add", "v,eps")
+          .node("r", "Sqrt", "e")
+          .node("n", "Div", "d,r");
       graph.node("t", "Mul", "n,s").node("y", "Add", "t,s");
       EXPECT_EQ(operators_for(noise_of({2, 6, 6})), "plait.Norm");
       EXPECT_EQ(operators_for(noise_of({2, 6, 6}).transpose(1, 2)), "plait.Norm");
@@ -70,9 +94,14 @@ TEST_P(OnnxFusing, AttentionIsOneNodeEvenWhereItsOperandsBroadcast) {
   for (const Dims& mask : {Dims(2, 1, 1, 9), Dims(2, 1, 1, 1, 1)}) {
     for (const Dims& key : {Dims(2, 3, 4, 9), Dims(4, 9)}) {
       graph = {};
-      graph.constant("k", noise_of(key)).constant("v", noise_of({2, 3, 9, 5})).constant("two", full({}, 2));
+      graph.constant("k", noise_of(key))
+          .constant("v", noise_of({2, 3, 9, 5}))
+          .constant("two", full({}, 2));
       graph.constant("mask", where(noise_of(mask) > 0, 0, std::numeric_limits<float>::lowest()));
-      graph.node("q", "Mul", "x,two").node("s", "MatMul", "q,k").node("d", "Div", "s,two").node("a", "Add", "mask,d");
+      graph.node("q", "Mul", "x,two")
+          .node("s", "MatMul", "q,k")
+          .node("d", "Div", "s,two")
+          .node("a", "Add", "mask,d");
       graph.node("p", "Softmax", "a").node("y", "MatMul", "p,v");
       EXPECT_EQ(operators_for(noise_of({2, 3, 7, 4})), "plait.Attention");
     }
@@ -80,17 +109,31 @@ TEST_P(OnnxFusing, AttentionIsOneNodeEvenWhereItsOperandsBroadcast) {
 }
 
 TEST_P(OnnxFusing, AResidualBlockIsOneConvolution) {
-  graph.constant("w", noise_of({4, 4, 3, 3})).constant("s", noise_of(4)).constant("v", abs(noise_of(4))).constant("k", noise_of({4, 1, 1}));
-  graph.node("c", "Conv", "x,w", {{"auto_pad", "SAME_UPPER"}}).node("n", "BatchNormalization", "c,s,v,s,v");
-  graph.node("m", "Mul", "k,n").node("a", "Add", "m,k").node("r", "Add", "a,x").node("y", "Relu", "r");
+  graph.constant("w", noise_of({4, 4, 3, 3}))
+      .constant("s", noise_of(4))
+      .constant("v", abs(noise_of(4)))
+      .constant("k", noise_of({4, 1, 1}));
+  graph.node("c", "Conv", "x,w", {{"auto_pad", "SAME_UPPER"}})
+      .node("n", "BatchNormalization", "c,s,v,s,v");
+  graph.node("m", "Mul", "k,n")
+      .node("a", "Add", "m,k")
+      .node("r", "Add", "a,x")
+      .node("y", "Clip", "r,low,high");
+  graph.constant("low", zeros({})).constant("high", full({}, 6));
   EXPECT_EQ(operators_for(noise_of({2, 4, 5, 6})), "Conv");
 }
 
 TEST_P(OnnxFusing, ADynamicallyQuantizedLayerMultipliesCodes) {
-  graph.constant("w", (noise_of({33, 20}) * 30).to(kInt8)).constant("z", (noise_of(20) * 3).to(kInt8)).constant("s", noise_of(20) / 50);
+  graph.constant("w", (noise_of({33, 20}) * 30).to(kInt8))
+      .constant("z", (noise_of(20) * 3).to(kInt8))
+      .constant("s", noise_of(20) / 50);
   graph.node("q,scale,zero", "DynamicQuantizeLinear", "x").node("p", "MatMulInteger", "q,w,zero,z");
-  graph.node("f", "Cast", "p", {{"to", 1}}).node("both", "Mul", "scale,s").node("m", "Mul", "f,both").node("y", "Add", "m,s");
-  EXPECT_EQ(operators_for(noise_of({7, 33})), "DynamicQuantizeLinear com.microsoft.MatMulIntegerToFloat");
+  graph.node("f", "Cast", "p", {{"to", 1}})
+      .node("both", "Mul", "scale,s")
+      .node("m", "Mul", "f,both")
+      .node("y", "Add", "m,s");
+  EXPECT_EQ(operators_for(noise_of({7, 33})),
+            "DynamicQuantizeLinear com.microsoft.MatMulIntegerToFloat");
 }
 
 }  // namespace

@@ -17,14 +17,17 @@ inline std::string varint(std::uint64_t number) {
   return bytes + static_cast<char>(number);
 }
 
-inline std::string number_field(int tag, std::int64_t number) { return varint(tag << 3) + varint(number); }
+inline std::string number_field(int tag, std::int64_t number) {
+  return varint(tag << 3) + varint(number);
+}
 
 inline std::string bytes_field(int tag, const std::string& bytes) {
   return varint(tag << 3 | 2) + varint(bytes.size()) + bytes;
 }
 
 inline std::int64_t onnx_type(ScalarType dtype) {
-  constexpr ScalarType kInOrder[] = {kFloat32, kUInt8, kInt8, kUInt16, kInt16, kInt32, kInt64, kBits8, kBool, kFloat16, kFloat64};
+  constexpr ScalarType kInOrder[] = {kFloat32, kUInt8, kInt8, kUInt16,  kInt16,  kInt32,
+                                     kInt64,   kBits8, kBool, kFloat16, kFloat64};
   return std::ranges::find(kInOrder, dtype) - kInOrder + 1;
 }
 
@@ -40,7 +43,12 @@ struct GraphBuilder;
 struct Attribute {
   Attribute(const char* name, int value) : Attribute(name, number_field(3, value), 2) {}
   Attribute(const char* name, double value)
-      : Attribute(name, bytes_field(7, std::string(std::bit_cast<std::array<char, 4>>(static_cast<float>(value)).data(), 4)), 6) {}
+      : Attribute(
+            name,
+            bytes_field(
+                7, std::string(std::bit_cast<std::array<char, 4>>(static_cast<float>(value)).data(),
+                               4)),
+            6) {}
   Attribute(const char* name, const char* text) : Attribute(name, bytes_field(4, text), 3) {}
   Attribute(const char* name, const Dims& values) : Attribute(name, "", 7) {
     for (const std::int64_t value : values) bytes += number_field(8, value);
@@ -64,10 +72,12 @@ inline std::string name_fields(int tag, const std::string& names) {
 }
 
 /// `op` has its domain in front, if it has one.
-inline std::string node_bytes(const std::string& outputs, const std::string& op, const std::string& inputs,
+inline std::string node_bytes(const std::string& outputs, const std::string& op,
+                              const std::string& inputs,
                               const std::vector<Attribute>& attributes = {}) {
   const std::size_t dot = op.rfind('.');
-  std::string bytes = name_fields(1, inputs) + name_fields(2, outputs) + bytes_field(4, op.substr(dot + 1));
+  std::string bytes =
+      name_fields(1, inputs) + name_fields(2, outputs) + bytes_field(4, op.substr(dot + 1));
   if (dot != std::string::npos) bytes += bytes_field(7, op.substr(0, dot));
   for (const Attribute& attribute : attributes) bytes += bytes_field(5, attribute.bytes);
   return bytes;
@@ -80,7 +90,8 @@ struct GraphBuilder {
   /// A size of -1 is the free one called "n".
   GraphBuilder& input(const std::string& name, const TensorSpec& spec) {
     std::string shape;
-    for (const std::int64_t size : spec.sizes) shape += bytes_field(1, size < 0 ? bytes_field(2, "n") : number_field(1, size));
+    for (const std::int64_t size : spec.sizes)
+      shape += bytes_field(1, size < 0 ? bytes_field(2, "n") : number_field(1, size));
     const std::string type = number_field(1, onnx_type(spec.dtype)) + bytes_field(2, shape);
     return field(11, bytes_field(1, name) + bytes_field(2, bytes_field(1, type)));
   }
@@ -88,15 +99,21 @@ struct GraphBuilder {
   GraphBuilder& constant(const std::string& name, const Tensor& value) {
     const Tensor dense = value.cpu().contiguous();
     const auto* const data = static_cast<const char*>(dense.data_ptr());
-    return field(5, tensor_header(name, dense.spec()) + bytes_field(9, {data, data + dense.nbytes()}));
+    return field(5,
+                 tensor_header(name, dense.spec()) + bytes_field(9, {data, data + dense.nbytes()}));
   }
 
-  GraphBuilder& external(const std::string& name, const TensorSpec& spec, const std::string& location, std::int64_t offset = 0) {
-    const auto entry = [](const char* key, const std::string& value) { return bytes_field(13, bytes_field(1, key) + bytes_field(2, value)); };
-    return field(5, tensor_header(name, spec) + entry("location", location) + entry("offset", std::to_string(offset)) + number_field(14, 1));
+  GraphBuilder& external(const std::string& name, const TensorSpec& spec,
+                         const std::string& location, std::int64_t offset = 0) {
+    const auto entry = [](const char* key, const std::string& value) {
+      return bytes_field(13, bytes_field(1, key) + bytes_field(2, value));
+    };
+    return field(5, tensor_header(name, spec) + entry("location", location) +
+                        entry("offset", std::to_string(offset)) + number_field(14, 1));
   }
 
-  GraphBuilder& node(const std::string& outputs, const std::string& op, const std::string& inputs, const std::vector<Attribute>& attributes = {}) {
+  GraphBuilder& node(const std::string& outputs, const std::string& op, const std::string& inputs,
+                     const std::vector<Attribute>& attributes = {}) {
     return field(1, node_bytes(outputs, op, inputs, attributes));
   }
 
@@ -109,7 +126,8 @@ struct GraphBuilder {
 
   /// `local.NAME`, from x to y.
   GraphBuilder& function(const std::string& name, const std::vector<std::string>& nodes) {
-    std::string message = bytes_field(1, name) + bytes_field(10, "local") + bytes_field(4, "x") + bytes_field(5, "y");
+    std::string message =
+        bytes_field(1, name) + bytes_field(10, "local") + bytes_field(4, "x") + bytes_field(5, "y");
     for (const std::string& node : nodes) message += bytes_field(7, node);
     functions += bytes_field(25, message);
     return *this;
@@ -117,12 +135,14 @@ struct GraphBuilder {
 
   std::string file(int opset = 21) const {
     return number_field(1, 10) + bytes_field(7, bytes) + functions +
-           bytes_field(8, bytes_field(1, "com.microsoft") + number_field(2, 1)) + bytes_field(8, number_field(2, opset));
+           bytes_field(8, bytes_field(1, "com.microsoft") + number_field(2, 1)) +
+           bytes_field(8, number_field(2, opset));
   }
 
   std::string bytes = {}, functions = {};
 };
 
-inline Attribute::Attribute(const char* name, const GraphBuilder& graph) : Attribute(name, bytes_field(6, graph.bytes), 5) {}
+inline Attribute::Attribute(const char* name, const GraphBuilder& graph)
+    : Attribute(name, bytes_field(6, graph.bytes), 5) {}
 
 }  // namespace plait::test

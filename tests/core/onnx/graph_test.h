@@ -14,8 +14,12 @@ inline onnx::Model load_bytes(const std::string& file, const onnx::LoadOptions& 
   return onnx::Model::load(std::as_bytes(std::span(file)), options);
 }
 
-inline Tensor floats(std::initializer_list<float> values, const Dims& sizes = -1) { return from_values(values).view(sizes); }
-inline Tensor longs(std::initializer_list<std::int64_t> values, const Dims& sizes = -1) { return from_values(values).view(sizes); }
+inline Tensor floats(std::initializer_list<float> values, const Dims& sizes = -1) {
+  return from_values(values).view(sizes);
+}
+inline Tensor longs(std::initializer_list<std::int64_t> values, const Dims& sizes = -1) {
+  return from_values(values).view(sizes);
+}
 
 inline Tensor noise_of(const Dims& sizes) {
   Generator generator(std::hash<Dims>()(sizes));
@@ -26,7 +30,8 @@ class GraphTest : public DeviceTest {
  protected:
   /// One node, whose first input is the graph's and whose others are constants, or left out if they
   /// are undefined.
-  static Tensor run_node(const std::string& op, const std::vector<Tensor>& inputs, const std::vector<Attribute>& attributes = {}, int opset = 21) {
+  static Tensor run_node(const std::string& op, const std::vector<Tensor>& inputs,
+                         const std::vector<Attribute>& attributes = {}, int opset = 21) {
     GraphBuilder graph;
     std::string names = "x";
     for (std::size_t i = 1; i < inputs.size(); ++i) {

@@ -17,17 +17,25 @@ class OnnxLoading : public testing::Test, protected ScratchFiles {
 
 TEST_F(OnnxLoading, NamesAllThatIsUnsupportedAtOnce) {
   GraphBuilder graph;
-  graph.input("x").node("a", "ai.onnx.ml.Binarizer", "x").node("b", "StringSplit", "a").node("c", "Relu", "b", {{"slope", 1}});
+  graph.input("x")
+      .node("a", "ai.onnx.ml.Binarizer", "x")
+      .node("b", "StringSplit", "a")
+      .node("c", "Relu", "b", {{"slope", 1}});
   graph.node("d", "plait.Norm", "c").node("y", "Cast", "d", {{"to", 8}}).output("y");
-  EXPECT_ERROR(Unsupported, "m.onnx\" needs what is not supported: Relu with the attribute slope, StringSplit, "
-               "ai.onnx.ml.Binarizer, plait.Norm, the dtype string", load(graph.file()));
+  EXPECT_ERROR(Unsupported,
+               "m.onnx\" needs what is not supported: Relu with the attribute slope, StringSplit, "
+               "ai.onnx.ml.Binarizer, plait.Norm, the dtype string",
+               load(graph.file()));
   EXPECT_EQ(onnx::inspect(path("m.onnx")).unsupported.size(), 5U);
-  EXPECT_ERROR(Unsupported, "opset 99", load(GraphBuilder().input("x").node("y", "Relu", "x").output("y").file(99)));
+  EXPECT_ERROR(Unsupported, "opset 99",
+               load(GraphBuilder().input("x").node("y", "Relu", "x").output("y").file(99)));
 }
 
 TEST_F(OnnxLoading, AFileCutAnywhereIsRefused) {
-  const std::string file = GraphBuilder().input("x").constant("w", ones(3)).node("y", "Add", "x,w").output("y").file();
-  for (std::size_t size = 0; size < file.size(); ++size) EXPECT_ERROR(Parse, "m.onnx\" is ", load(file.substr(0, size))) << size;
+  const std::string file =
+      GraphBuilder().input("x").constant("w", ones(3)).node("y", "Add", "x,w").output("y").file();
+  for (std::size_t size = 0; size < file.size(); ++size)
+    EXPECT_ERROR(Parse, "m.onnx\" is ", load(file.substr(0, size))) << size;
 }
 
 TEST_F(OnnxLoading, SaysWhatAFileIsInstead) {
@@ -40,9 +48,11 @@ TEST_F(OnnxLoading, NodesMayComeInAnyOrderButNotInACycle) {
   GraphBuilder graph;
   graph.input("x").node("y", "Neg", "a").output("y");
   EXPECT_ERROR(Parse, "nothing gives the value \"a\"", load(graph.file()));
-  EXPECT_VALUES(load(GraphBuilder(graph).node("a", "Abs", "x").file()).run({{"x", floats({-2})}})[0], {-2});
+  EXPECT_VALUES(
+      load(GraphBuilder(graph).node("a", "Abs", "x").file()).run({{"x", floats({-2})}})[0], {-2});
   EXPECT_ERROR(Parse, "lies on a cycle", load(GraphBuilder(graph).node("a", "Add", "x,y").file()));
-  EXPECT_ERROR(Parse, "\"y\" is given twice", load(GraphBuilder(graph).node("y", "Abs", "x").file()));
+  EXPECT_ERROR(Parse, "\"y\" is given twice",
+               load(GraphBuilder(graph).node("y", "Abs", "x").file()));
 }
 
 TEST_F(OnnxLoading, ATensorMustHaveItsElements) {
@@ -50,17 +60,22 @@ TEST_F(OnnxLoading, ATensorMustHaveItsElements) {
     return GraphBuilder().field(5, tensor_header("w", {kInt16, sizes}) + fields).output("w").file();
   };
   EXPECT_VALUES(load(with(2, number_field(5, -3) + bytes_field(5, varint(4)))).run({})[0], {-3, 4});
-  EXPECT_ERROR(Parse, "\"w\" is i16[1000000000000] but has 2 bytes", load(with(1'000'000'000'000, bytes_field(9, "ab"))));
+  EXPECT_ERROR(Parse, "\"w\" is i16[1000000000000] but has 2 bytes",
+               load(with(1'000'000'000'000, bytes_field(9, "ab"))));
   EXPECT_ERROR(Parse, "impossible sizes", load(with({INT64_MAX, 4}, "")));
 }
 
 TEST_F(OnnxLoading, FunctionsTakeAttributesAndCannotExpandWithoutEnd) {
   GraphBuilder graph;
-  graph.function("f0", {node_bytes("y", "LeakyRelu", "x", {{"alpha", bytes_field(21, "slope"), 0}})});
+  graph.function("f0",
+                 {node_bytes("y", "LeakyRelu", "x", {{"alpha", bytes_field(21, "slope"), 0}})});
   graph.input("x").output("y");
-  EXPECT_VALUES(load(GraphBuilder(graph).node("y", "local.f0", "x", {{"slope", 0.5}}).file()).run({{"x", floats({-2})}})[0], {-1});
+  EXPECT_VALUES(load(GraphBuilder(graph).node("y", "local.f0", "x", {{"slope", 0.5}}).file())
+                    .run({{"x", floats({-2})}})[0],
+                {-1});
   graph.function("again", {node_bytes("y", "local.again", "x")});
-  EXPECT_ERROR(Unsupported, "more than 32 deep", load(GraphBuilder(graph).node("y", "local.again", "x").file()));
+  EXPECT_ERROR(Unsupported, "more than 32 deep",
+               load(GraphBuilder(graph).node("y", "local.again", "x").file()));
   graph.function("big", {node_bytes("y", "Neg", "x") + bytes_field(6, std::string(1 << 20, 'd'))});
   for (int i = 0; i < 300; ++i) graph.node(i == 0 ? "y" : std::to_string(i), "local.big", "x");
   EXPECT_ERROR(Unsupported, "expand to more than 256 MiB", load(graph.file()));
@@ -68,7 +83,10 @@ TEST_F(OnnxLoading, FunctionsTakeAttributesAndCannotExpandWithoutEnd) {
 
 TEST_F(OnnxLoading, FoldingCannotSwellAModel) {
   GraphBuilder graph;
-  graph.constant("shape", longs({1 << 20, 1 << 20})).node("all", "ConstantOfShape", "shape").node("y", "Exp", "all").output("y");
+  graph.constant("shape", longs({1 << 20, 1 << 20}))
+      .node("all", "ConstantOfShape", "shape")
+      .node("y", "Exp", "all")
+      .output("y");
   EXPECT_EQ(load(graph.file()).outputs()[0].name, "y");
 }
 
@@ -99,8 +117,13 @@ TEST_F(OnnxLoading, TheLinksOfAHubsCacheWork) {
 
 TEST_F(OnnxLoading, FourBitWeightsAreOnlyDequantized) {
   GraphBuilder graph;
-  graph.field(5, bytes_field(8, "w") + number_field(2, 22) + number_field(1, 3) + bytes_field(9, "\x8f\x07")).constant("s", full({}, 2)).output("y");
-  EXPECT_VALUES(load(GraphBuilder(graph).node("y", "DequantizeLinear", "w,s").file()).run({})[0], {-2, -16, 14});
+  graph
+      .field(5, bytes_field(8, "w") + number_field(2, 22) + number_field(1, 3) +
+                    bytes_field(9, "\x8f\x07"))
+      .constant("s", full({}, 2))
+      .output("y");
+  EXPECT_VALUES(load(GraphBuilder(graph).node("y", "DequantizeLinear", "w,s").file()).run({})[0],
+                {-2, -16, 14});
   EXPECT_ERROR(Unsupported, "Neg of 4-bit integers", load(graph.node("y", "Neg", "w").file()));
 }
 

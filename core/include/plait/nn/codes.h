@@ -16,8 +16,8 @@ struct Codes {
   std::int64_t zero_point = 0;
 };
 
-/// `linear` of the values that `x` stands for. On the CPU, a packed weight of 8-bit integers with at
-/// most a scale for each row is multiplied as integers, which never saturate.
+/// `linear` of the values that `x` stands for. On the CPU, a packed weight of 8-bit integers with
+/// at most a scale for each row is multiplied as integers, which never saturate.
 PLAIT_API void linear_of_codes(const Tensor& out, const Codes& x, const Weight& weight,
                                const LinearOptions& options = {}, const Context& context = {});
 

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 namespace plait {
 namespace detail {
@@ -44,6 +45,8 @@ struct ConvolveOptions {
   /// It has the sizes of `out`, and is added last, or else before the activation.
   Tensor residual = {};
   bool activates_last = false;
+  /// Only for `Relu`: the most that it gives, as 6 is for ReLU6.
+  std::optional<float> ceiling = {};
 };
 
 /// From `x` [N, C_in, spatial..] to `out` [N, C_out, spatial..], which overlaps nothing else. It is

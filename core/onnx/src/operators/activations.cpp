@@ -16,7 +16,8 @@ Term gated(const Term& x, double alpha) {
 }
 
 Term gelu(Call& c, const Term& x) {
-  return activated(x, c.choice("approximate", {"none", "tanh"}) == 0 ? Activation::Gelu : Activation::GeluTanh);
+  return activated(
+      x, c.choice("approximate", {"none", "tanh"}) == 0 ? Activation::Gelu : Activation::GeluTanh);
 }
 
 Term with_bias(Call& c, const Term& x) { return c.has(1) ? x + c[1] : x; }
@@ -26,7 +27,9 @@ Term celu(Call& c, const Term& x) {
   return (x > 0).choose(x, (x / alpha).map(expm1) * alpha);
 }
 
-Term selu(Call& c, const Term& x) { return elu(x, c.real("alpha", 1.67326319F)) * c.real("gamma", 1.05070102F); }
+Term selu(Call& c, const Term& x) {
+  return elu(x, c.real("alpha", 1.67326319F)) * c.real("gamma", 1.05070102F);
+}
 
 Term shrink(Call& c, const Term& x) {
   const double bound = c.real("lambd", 0.5F);
@@ -39,8 +42,10 @@ Term fast_gelu(Call& c, const Term& x) { return activated(with_bias(c, x), Activ
 Term quick_gelu(Call& c, const Term& x) { return gated(x, c.real("alpha", 1.702F)); }
 Term elu_of(Call& c, const Term& x) { return elu(x, c.real("alpha", 1)); }
 Term geglu(Call& c, const Term& x) { return gelu(c, x) * c[1]; }
-Term hard_sigmoid_of(Call& c, const Term& x) { return hard_sigmoid(x, c.real("alpha", 0.2F), c.real("beta", 0.5F)); }
-Term hard_swish(Call& /*c*/, const Term& x) { return x * hard_sigmoid(x, 1. / 6, 0.5); }
+Term hard_sigmoid_of(Call& c, const Term& x) {
+  return hard_sigmoid(x, c.real("alpha", 0.2F), c.real("beta", 0.5F));
+}
+Term hard_swish(Call& /*c*/, const Term& x) { return hard_sigmoid(x, 1. / 6, 0.5).update(mul, x); }
 Term mish(Call& /*c*/, const Term& x) { return x * softplus(x).map(tanh); }
 Term softplus_of(Call& /*c*/, const Term& x) { return softplus(x); }
 Term softsign(Call& /*c*/, const Term& x) { return x / (x.map(abs) + 1); }
@@ -54,18 +59,29 @@ constexpr Operator kOperators[] = {
     {"Gelu", 1, 1, "approximate", [](Call& c) -> Tensor { return gelu(c, c[0]); }},
     {"HardSigmoid", 1, 1, "alpha beta", widely<hard_sigmoid_of>},
     {"HardSwish", 1, 1, "", widely<hard_swish>},
-    {"LeakyRelu", 1, 1, "alpha", [](Call& c) { return functional::leaky_relu(c[0], c.real("alpha", 0.01F), c.context); }},
+    {"LeakyRelu", 1, 1, "alpha",
+     [](Call& c) { return functional::leaky_relu(c[0], c.real("alpha", 0.01F), c.context); }},
     {"Mish", 1, 1, "", widely<mish>},
-    {.name = "PRelu", .least_inputs = 2, .most_inputs = 2, .attributes = "",
-     .run = [](Call& c) -> Tensor { return (c[0] < 0).choose(c[0] * c[1], c[0]); }, .first_opset = 7},
+    {.name = "PRelu",
+     .least_inputs = 2,
+     .most_inputs = 2,
+     .attributes = "",
+     .run = [](Call& c) -> Tensor { return (c[0] < 0).choose(c[0] * c[1], c[0]); },
+     .first_opset = 7},
     {"Relu", 1, 1, "", [](Call& c) { return functional::relu(c[0], c.context); }},
-    {.name = "Selu", .least_inputs = 1, .most_inputs = 1, .attributes = "alpha gamma", .run = widely<selu>, .first_opset = 6},
+    {.name = "Selu",
+     .least_inputs = 1,
+     .most_inputs = 1,
+     .attributes = "alpha gamma",
+     .run = widely<selu>,
+     .first_opset = 6},
     {"Shrink", 1, 1, "bias lambd", widely<shrink>},
     {"Softplus", 1, 1, "", widely<softplus_of>},
     {"Softsign", 1, 1, "", widely<softsign>},
     {"SwiGLU", 2, 2, "alpha", widely<swiglu>},
     {"Swish", 1, 1, "alpha", widely<swish>},
-    {"ThresholdedRelu", 1, 1, "alpha", [](Call& c) -> Tensor { return (c[0] > c.real("alpha", 1)).choose(c[0], 0); }},
+    {"ThresholdedRelu", 1, 1, "alpha",
+     [](Call& c) -> Tensor { return (c[0] > c.real("alpha", 1)).choose(c[0], 0); }},
     {"com.microsoft.BiasGelu", 2, 2, "", widely<bias_gelu>},
     {"com.microsoft.FastGelu", 1, 2, "", widely<fast_gelu>},
     {"com.microsoft.Gelu", 1, 1, "", [](Call& c) -> Tensor { return gelu(c, c[0]); }},
@@ -94,7 +110,10 @@ Term softplus(const Term& x) { return x.clamp(0) + x.map(abs).map(neg).map(exp).
 
 Term elu(const Term& x, double alpha) { return (x > 0).choose(x, x.map(expm1) * alpha); }
 
-Term hard_sigmoid(const Term& x, double alpha, double beta) { return (x * alpha + beta).clamp(0, 1); }
+Term hard_sigmoid(const Term& x, double alpha, double beta) {
+  const Term y = x * alpha;
+  return y.update(add, beta).with(clamp(y, 0, 1, {y.options().context, y}));
+}
 
 Operators activation_operators() { return kOperators; }
 

@@ -53,8 +53,10 @@ const Tensor& Call::placed(std::size_t i) const {
 }
 
 Term Call::operator[](std::size_t i) const {
-  const Constant* const constant = device_.is_cpu() ? nullptr : frame.program.constant(node.input(i));
-  return here(constant != nullptr && constant->on_device.defined() ? constant->on_device : placed(i));
+  const Constant* const constant =
+      device_.is_cpu() ? nullptr : frame.program.constant(node.input(i));
+  return here(constant != nullptr && constant->on_device.defined() ? constant->on_device
+                                                                   : placed(i));
 }
 
 Term Call::optional(std::size_t i) const { return has(i) ? (*this)[i] : (*this)({}); }
@@ -69,7 +71,8 @@ Ints Call::ints(std::size_t i, std::string_view name) const {
 
 std::vector<double> Call::reals(std::size_t i) const {
   if (!has(i)) return {};
-  if (std::cmp_greater(placed(i).numel(), kMostEntries)) refuse("input ", i, " is ", placed(i), " but must be a short list");
+  if (std::cmp_greater(placed(i).numel(), kMostEntries))
+    refuse("input ", i, " is ", placed(i), " but must be a short list");
   return placed(i).to_vector<double>(context);
 }
 
@@ -139,10 +142,13 @@ Term Call::here(const Tensor& tensor) const {
 }
 
 TensorOptions Call::on(ScalarType dtype) const {
-  return {.dtype = dtype, .device = device_, .allocator = context.allocator, .stream = context.stream};
+  return {
+      .dtype = dtype, .device = device_, .allocator = context.allocator, .stream = context.stream};
 }
 
-Term Call::empty(const Dims& sizes, ScalarType dtype) const { return (*this)(plait::empty(sizes, on(dtype))); }
+Term Call::empty(const Dims& sizes, ScalarType dtype) const {
+  return (*this)(plait::empty(sizes, on(dtype)));
+}
 
 Term Call::empty(const Dims& sizes, ScalarType dtype, const Dims& order) const {
   Dims stored = sizes;
@@ -158,7 +164,9 @@ Term Call::full(const Dims& sizes, const Scalar& value, ScalarType dtype) const 
   return (*this)(plait::full(sizes, value, on(dtype)));
 }
 
-Term Call::range(std::int64_t count, ScalarType dtype) const { return (*this)(arange(count, on(dtype))); }
+Term Call::range(std::int64_t count, ScalarType dtype) const {
+  return (*this)(arange(count, on(dtype)));
+}
 
 Term Call::list(const Ints& values) const { return (*this)(from_values(values, on(kInt64))); }
 
@@ -176,7 +184,8 @@ Term Call::join(const std::vector<Tensor>& parts, std::int64_t axis) const {
     }
   }
   const Dims sizes = with_size(others, axis, total);
-  Term out = largest.is_contiguous() ? empty(sizes, largest.dtype()) : empty(sizes, largest.dtype(), largest.dim_order());
+  Term out = largest.is_contiguous() ? empty(sizes, largest.dtype())
+                                     : empty(sizes, largest.dtype(), largest.dim_order());
   for (std::int64_t at = 0; const Tensor& x : parts) {
     if (x.numel() == 0) continue;
     out.Tensor::narrow(axis, at, x.size(axis)).copy_(x, context);
@@ -202,7 +211,8 @@ Dims checked_axes(const Ints& axes, std::int64_t rank) {
 }
 
 std::int64_t checked_count(std::string_view name, std::int64_t count, std::int64_t least) {
-  if (count < least || count > INT32_MAX) refuse(name, " must be from ", least, " to below 2^31, but has ", count);
+  if (count < least || count > INT32_MAX)
+    refuse(name, " must be from ", least, " to below 2^31, but has ", count);
   return count;
 }
 

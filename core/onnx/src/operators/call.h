@@ -2,6 +2,10 @@
 
 // What an operator is written with.
 
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
 #include "frame.h"
 #include "refusal.h"
 #include "term.h"
@@ -48,7 +52,9 @@ class Call {
   std::int64_t integer(std::string_view name, std::optional<std::int64_t> otherwise = {}) const;
   /// From 1 to below 2^31.
   std::int64_t positive(std::string_view name, std::optional<std::int64_t> otherwise = {}) const;
-  bool flag(std::string_view name, bool otherwise = false) const { return integer(name, otherwise) != 0; }
+  bool flag(std::string_view name, bool otherwise = false) const {
+    return integer(name, otherwise) != 0;
+  }
   double real(std::string_view name, float otherwise) const;
   /// Empty if it is not given.
   Ints ints(std::string_view name) const;

@@ -10,7 +10,7 @@ const Tensor& tensor_of(const Value& value) {
 
 Tensor branch(Call& c) {
   const Graph& chosen = c.graph(c.integer(0) != 0 ? "then_branch" : "else_branch");
-  for (std::size_t i = 0; Value& output : c.frame.run(chosen, {})) c.set(i++, std::move(output));
+  for (std::size_t i = 0; Value & output : c.frame.run(chosen, {})) c.set(i++, std::move(output));
   return {};
 }
 
@@ -19,7 +19,8 @@ Term stacked(const Call& c, const Graph& body, std::size_t i, std::vector<Tensor
   for (Tensor& x : parts) x = x.to(c.frame.device, c.context);
   if (!parts.empty()) return c(stack(parts, 0, c.context));
   Dims sizes = 0;
-  for (const Extent& extent : body.declared[i].shape.value_or(std::vector<Extent>())) sizes.push_back(extent.size.value_or(0));
+  for (const Extent& extent : body.declared[i].shape.value_or(std::vector<Extent>()))
+    sizes.push_back(extent.size.value_or(0));
   return c.empty(sizes, body.declared[i].dtype.value_or(kFloat32));
 }
 
@@ -32,7 +33,9 @@ void collect(std::vector<std::vector<Tensor>>& lists, std::vector<Value>& output
 
 Tensor loop(Call& c) {
   const Graph& body = c.graph("body");
-  const auto on_host = [&](const Scalar& value, ScalarType dtype) { return Value{full({}, value, {.dtype = dtype, .allocator = c.context.allocator})}; };
+  const auto on_host = [&](const Scalar& value, ScalarType dtype) {
+    return Value{full({}, value, {.dtype = dtype, .allocator = c.context.allocator})};
+  };
   // The condition, and then the values that are carried.
   std::vector<Value> state = {c.has(1) ? c.value(1) : on_host(true, kBool)};
   for (std::size_t i = 2; i < c.count(); ++i) state.push_back(c.value(i));
@@ -45,14 +48,16 @@ Tensor loop(Call& c) {
     collect(scans, state);
   }
   for (std::size_t i = 1; i < state.size(); ++i) c.set(i - 1, std::move(state[i]));
-  for (std::size_t i = 0; i < scans.size(); ++i) c.set(state.size() - 1 + i, stacked(c, body, state.size() + i, std::move(scans[i])));
+  for (std::size_t i = 0; i < scans.size(); ++i)
+    c.set(state.size() - 1 + i, stacked(c, body, state.size() + i, std::move(scans[i])));
   return {};
 }
 
 Tensor scan(Call& c) {
   const Graph& body = c.graph("body");
   const auto scanned = static_cast<std::size_t>(c.positive("num_scan_inputs"));
-  if (scanned > c.count() || body.outputs.size() < c.count() - scanned) refuse("has too few inputs, or its body too few outputs");
+  if (scanned > c.count() || body.outputs.size() < c.count() - scanned)
+    refuse("has too few inputs, or its body too few outputs");
   const std::size_t carried = c.count() - scanned;
   const auto entry = [&](const char* name, std::size_t i) {
     const Ints list = c.ints(name);
@@ -88,7 +93,8 @@ Tensor sequence_map(Call& c) {
   for (std::size_t turn = 0; turn < c.sequence(0).size(); ++turn) {
     std::vector<Value> values;
     for (std::size_t i = 0; i < c.count(); ++i) {
-      if (!c.has(i) && c.sequence(i).size() != c.sequence(0).size()) refuse("its sequences differ in length");
+      if (!c.has(i) && c.sequence(i).size() != c.sequence(0).size())
+        refuse("its sequences differ in length");
       values.push_back({c.has(i) ? c.placed(i) : c.sequence(i)[turn]});
     }
     values = c.frame.run(body, std::move(values));
@@ -103,9 +109,14 @@ Tensor sequence_map(Call& c) {
 constexpr Operator kOperators[] = {
     {"If", 1, 1, "else_branch then_branch", branch, kUnfoldable},
     {"Loop", 0, kMany, "body", loop, kUnfoldable},
-    {.name = "Scan", .least_inputs = 1, .most_inputs = kMany,
-     .attributes = "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
-     .run = scan, .traits = kUnfoldable, .first_opset = 9},
+    {.name = "Scan",
+     .least_inputs = 1,
+     .most_inputs = kMany,
+     .attributes = "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+                   "scan_output_directions",
+     .run = scan,
+     .traits = kUnfoldable,
+     .first_opset = 9},
     {"SequenceMap", 1, kMany, "body", sequence_map, kUnfoldable},
 };
 

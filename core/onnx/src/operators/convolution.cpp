@@ -8,13 +8,16 @@
 namespace plait::onnx {
 namespace {
 
-Term image(const Call& c, std::int64_t batch, std::int64_t channels, const Dims& spatial, ScalarType dtype) {
-  return c.empty(joined({{batch, channels}, spatial}), dtype, joined({0, counting(2, std::ssize(spatial) + 2), 1}));
+Term image(const Call& c, std::int64_t batch, std::int64_t channels, const Dims& spatial,
+           ScalarType dtype) {
+  return c.empty(joined({{batch, channels}, spatial}), dtype,
+                 joined({0, counting(2, std::ssize(spatial) + 2), 1}));
 }
 
 std::any filters_of(const Call& c, const Tensor& weight) {
   const Ints kernel = c.ints("kernel_shape");
-  if (!kernel.empty() && Dims(kernel) != part(weight.sizes(), 2)) refuse("kernel_shape is not that of the weight ", weight);
+  if (!kernel.empty() && Dims(kernel) != part(weight.sizes(), 2))
+    refuse("kernel_shape is not that of the weight ", weight);
   return nn::Filters(weight, c.positive("group", 1), c.context);
 }
 
@@ -25,11 +28,13 @@ Term convolved(Call& c, const Term& x, const Tensor& bias) {
   expect_rank(x, std::ssize(sizes), std::ssize(sizes));
   const std::vector<Window> windows = windows_of(c, part(x.sizes(), 2), part(sizes, 2));
   const Term y = image(c, x.size(0), sizes[0], each(windows, &Window::outputs), x.dtype());
-  nn::ConvolveOptions options = {each(windows, &Window::stride), each(windows, &Window::dilation), each(windows, &Window::before), bias};
+  nn::ConvolveOptions options = {each(windows, &Window::stride), each(windows, &Window::dilation),
+                                 each(windows, &Window::before), bias};
   const std::optional<nn::LinearOptions> steps = fused_steps(c, y.sizes(), {});
   if (steps) {
     options.activation = steps->activation;
     options.activates_last = c.node.epilogue.activates_last;
+    options.ceiling = c.node.epilogue.ceiling;
     if (steps->residual.defined()) options.residual = steps->residual.expand(y.sizes());
   }
   nn::convolve(y, x, filters, options, c.context);
@@ -47,7 +52,8 @@ Tensor integer_convolution(Call& c) {
 }
 
 Tensor quantized_convolution(Call& c) {
-  const Term sums = convolved(c, centred(c[0], c[2], 1, kFloat32), c.has(8) ? c[8].to(kFloat32) : Tensor());
+  const Term sums =
+      convolved(c, centred(c[0], c[2], 1, kFloat32), c.has(8) ? c[8].to(kFloat32) : Tensor());
   return quantized(sums * (c[1] * c[4] / c[6]).along(1, sums.dim()), c[7], c.placed(7).dtype());
 }
 
@@ -82,11 +88,16 @@ std::any prepare_phases(Call& c) {
   checked_count("the dilated weight's size", product(whole));
   const Term dilated = c.full(whole, 0, weight.dtype());
   Tensor places = dilated;
-  for (std::int64_t i = 0; i < axes; ++i) places = places.slice(i + 2, 0, (kernel[i] - 1) * dilations[i] + 1, dilations[i]);
+  for (std::int64_t i = 0; i < axes; ++i)
+    places = places.slice(i + 2, 0, (kernel[i] - 1) * dilations[i] + 1, dilations[i]);
   places.copy_(weight, c.context);
-  const Term ordered = c(dilated.reshape(split).flip(tap_axes)).permute(joined({0, phase_axes, 2, tap_axes, 1}));
+  const Term ordered =
+      c(dilated.reshape(split).flip(tap_axes)).permute(joined({0, phase_axes, 2, tap_axes, 1}));
   const Term filters = ordered.reshape(joined({-1, taps, split[1]})).moved(axes + 1, 1);
-  const Tensor bias = c.has(2) ? c[2].reshape({groups, 1, weight.size(1)}).expand({-1, product(strides), -1}).reshape(-1) : Tensor();
+  const Tensor bias =
+      c.has(2)
+          ? c[2].reshape({groups, 1, weight.size(1)}).expand({-1, product(strides), -1}).reshape(-1)
+          : Tensor();
   return Phases{nn::Filters(filters, groups, c.context), bias, kernel, weight.size(1)};
 }
 
@@ -100,16 +111,21 @@ Tensor transposed_convolution(Call& c) {
   const Dims pads = per_axis(c, "pads", 2 * axes, 0);
   const Dims extra = per_axis(c, "output_padding", axes, 0);
   const Ints shape = c.ints("output_shape");
-  if (!shape.empty() && std::ssize(shape) < axes) refuse("output_shape must have ", axes, " entries");
+  if (!shape.empty() && std::ssize(shape) < axes)
+    refuse("output_shape must have ", axes, " entries");
   enum { kGiven, kValid, kUpper, kLower, kEmpty };
-  const int padding = c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""}) % kEmpty;
+  const int padding =
+      c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""}) % kEmpty;
   Dims before, outputs, steps, reach, merged, order = 0;
   for (std::int64_t i = 0; i < axes; ++i) {
     const std::int64_t inputs = checked_count("an image's size", x.size(i + 2));
-    const std::int64_t full = (inputs - 1) * strides[i] + (kernel[i] - 1) * dilations[i] + 1 + extra[i];
+    const std::int64_t full =
+        (inputs - 1) * strides[i] + (kernel[i] - 1) * dilations[i] + 1 + extra[i];
     const bool is_sized = !shape.empty() || padding >= kUpper;
-    outputs.push_back(checked_count("the output's size", !shape.empty() ? shape[shape.size() - axes + i]
-                                    : is_sized ? std::min(inputs * strides[i], full) : full - pads[i] - pads[i + axes]));
+    outputs.push_back(
+        checked_count("the output's size", !shape.empty() ? shape[shape.size() - axes + i]
+                                           : is_sized     ? std::min(inputs * strides[i], full)
+                                                          : full - pads[i] - pads[i + axes]));
     const std::int64_t total = std::max<std::int64_t>(full - outputs[i], 0);
     before.push_back(!is_sized ? pads[i] : padding == kUpper ? total / 2 : total - total / 2);
     steps.push_back((before[i] + outputs[i] - 1) / strides[i] + 1);
@@ -138,8 +154,11 @@ Tensor causal_convolution(Call& c) {
   const Term all = c.join({c.has(3) ? c[3] : c.full(state, 0, x.dtype()), x}, 2);
   c.set(1, all.narrow(2, x.size(2), state[2]));
   const Term y = image(c, x.size(0), x.size(1), x.size(2), x.dtype());
-  const auto activation = c.choice("activation", {"none", "silu", "swish"}) == 0 ? nn::Activation::None : nn::Activation::Silu;
-  nn::convolve(y, all, filters, {.dilation = dilation, .bias = c.optional(2), .activation = activation}, c.context);
+  const auto activation = c.choice("activation", {"none", "silu", "swish"}) == 0
+                              ? nn::Activation::None
+                              : nn::Activation::Silu;
+  nn::convolve(y, all, filters,
+               {.dilation = dilation, .bias = c.optional(2), .activation = activation}, c.context);
   return y;
 }
 
@@ -148,13 +167,17 @@ constexpr const char* kAttributes = "auto_pad dilations group kernel_shape pads 
 constexpr Operator kOperators[] = {
     {"CausalConvWithState", 2, 4, "activation dilation", causal_convolution, 0,
      [](Call& c) { return std::any(nn::Filters(c[1], c.placed(1).size(0), c.context)); }, 0b10},
-    {"Conv", 2, 3, kAttributes, [](Call& c) -> Tensor { return convolved(c, c[0], c.optional(2)); }, kProduct,
-     [](Call& c) { return filters_of(c, c[1]); }, 0b10},
-    {"ConvInteger", 2, 4, kAttributes, integer_convolution<kInt32>, 0, prepare_codes<kInt32, 1, 3>, 0b1010},
-    {"ConvTranspose", 2, 3, "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
+    {"Conv", 2, 3, kAttributes, [](Call& c) -> Tensor { return convolved(c, c[0], c.optional(2)); },
+     kProduct, [](Call& c) { return filters_of(c, c[1]); }, 0b10},
+    {"ConvInteger", 2, 4, kAttributes, integer_convolution<kInt32>, 0, prepare_codes<kInt32, 1, 3>,
+     0b1010},
+    {"ConvTranspose", 2, 3,
+     "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
      transposed_convolution, 0, prepare_phases, 0b110},
-    {"QLinearConv", 8, 9, kAttributes, quantized_convolution, 0, prepare_codes<kFloat32, 3, 5>, 0b101000},
-    {"plait.ConvIntegerToFloat", 2, 4, kAttributes, integer_convolution<kFloat32>, kInternal, prepare_codes<kFloat32, 1, 3>, 0b1010},
+    {"QLinearConv", 8, 9, kAttributes, quantized_convolution, 0, prepare_codes<kFloat32, 3, 5>,
+     0b101000},
+    {"plait.ConvIntegerToFloat", 2, 4, kAttributes, integer_convolution<kFloat32>, kInternal,
+     prepare_codes<kFloat32, 1, 3>, 0b1010},
 };
 
 }  // namespace

@@ -23,7 +23,8 @@ Box box_at(const float* numbers, bool is_centred) {
 /// Their intersection over their union.
 float overlap(const Box& a, const Box& b) {
   float shared = 1;
-  for (const int i : {0, 1}) shared *= std::max(std::min(a.high[i], b.high[i]) - std::max(a.low[i], b.low[i]), 0.F);
+  for (int i = 0; i < 2 && shared > 0; ++i)
+    shared *= std::min(a.high[i], b.high[i]) - std::max(a.low[i], b.low[i]);
   return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
 }
 
@@ -52,7 +53,9 @@ Tensor non_max_suppression(Call& c) {
     for (const std::int64_t i : order) {
       if (std::ssize(kept) >= most) break;
       const Box box = box_at(&boxes[4 * (image * count + i)], is_centred);
-      if (std::ranges::any_of(kept, [&](const Box& other) { return overlap(box, other) > most_overlap; })) continue;
+      if (std::ranges::any_of(kept,
+                              [&](const Box& other) { return overlap(box, other) > most_overlap; }))
+        continue;
       check_cancelled(c.context);
       kept.push_back(box);
       chosen.insert(chosen.end(), {image, row % scores.size(1), i});
@@ -63,17 +66,21 @@ Tensor non_max_suppression(Call& c) {
 
 /// Each bin is the mean of some bilinear samples.
 nn::Taps bin_taps(const Call& c, double start, double end, std::int64_t bins, std::int64_t inputs) {
-  const bool is_shifted = c.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0 && c.node.opset >= 16;
+  const bool is_shifted =
+      c.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0 &&
+      c.node.opset >= 16;
   const double scale = c.real("spatial_scale", 1);
   const double first = start * scale - (is_shifted ? 0.5 : 0);
-  const double width = std::max((end - start) * scale, is_shifted ? -HUGE_VAL : 1) / static_cast<double>(bins);
+  const double width =
+      std::max((end - start) * scale, is_shifted ? -HUGE_VAL : 1) / static_cast<double>(bins);
   const std::int64_t ratio = c.integer("sampling_ratio", 0);
   const double samples = ratio > 0 ? static_cast<double>(ratio) : std::max(std::ceil(width), 0.);
   checked_outputs(std::max(samples, 1.) * static_cast<double>(bins));
   nn::Taps taps;
   for (std::int64_t bin = 0; bin < bins; ++bin, taps.end_output()) {
     for (std::int64_t i = 0; static_cast<double>(i) < samples; ++i) {
-      const double x = first + (static_cast<double>(bin) + (static_cast<double>(i) + 0.5) / samples) * width;
+      const double x =
+          first + (static_cast<double>(bin) + (static_cast<double>(i) + 0.5) / samples) * width;
       if (!(x >= -1 && x <= static_cast<double>(inputs))) continue;
       const double inside = std::clamp(x, 0., static_cast<double>(inputs - 1));
       const double past = inside - std::floor(inside);
@@ -91,14 +98,17 @@ Tensor roi_align(Call& c) {
   const Ints images = c.ints(2);
   expect_sizes(c.placed(1), {images.size(), 4});
   const std::vector<float> boxes = c.placed(1).to_vector<float>(c.context);
-  const Term y = c.empty({images.size(), x.size(1), c.positive("output_height", 1), c.positive("output_width", 1)}, x.dtype());
+  const Term y = c.empty(
+      {images.size(), x.size(1), c.positive("output_height", 1), c.positive("output_width", 1)},
+      x.dtype());
   for (std::int64_t i = 0; i < y.size(0); ++i) {
     check_cancelled(c.context);
     Tensor bins = x[images[i]];
     for (const int dim : {1, 2}) {
       const float* const edges = &boxes[4 * i + 2 - dim];
       const std::int64_t inputs = checked_count("an image's size", bins.size(dim));
-      bins = nn::resample(bins, dim, bin_taps(c, edges[0], edges[2], y.size(dim + 1), inputs), c.context);
+      bins = nn::resample(bins, dim, bin_taps(c, edges[0], edges[2], y.size(dim + 1), inputs),
+                          c.context);
     }
     y[i].copy_(bins, c.context);
   }
@@ -107,7 +117,9 @@ Tensor roi_align(Call& c) {
 
 constexpr Operator kOperators[] = {
     {"NonMaxSuppression", 2, 5, "center_point_box", non_max_suppression},
-    {"RoiAlign", 3, 3, "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale", roi_align},
+    {"RoiAlign", 3, 3,
+     "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
+     roi_align},
 };
 
 }  // namespace

@@ -37,7 +37,8 @@ Tensor power(Call& c) {
 
 Tensor is_infinite(Call& c) {
   const Term x = c[0].widened();
-  const Term chosen = (x > 0).choose(c.flag("detect_positive", true), c.flag("detect_negative", true));
+  const Term chosen =
+      (x > 0).choose(c.flag("detect_positive", true), c.flag("detect_negative", true));
   return x.map(isinf) & chosen;
 }
 
@@ -58,7 +59,8 @@ Tensor inverse_sinh(Call& c) {
   const Term a = x.map(abs);
   const Term inverse = 1 / a;
   const Term root = (1 + inverse * inverse).map(sqrt);
-  const Term y = (a > 1e150).choose(a.map(log) + std::log(2.), (a + a / (root + inverse)).map(log1p));
+  const Term y =
+      (a > 1e150).choose(a.map(log) + std::log(2.), (a + a / (root + inverse)).map(log1p));
   return (y * x.map(sign)).to(c[0].dtype());
 }
 
@@ -80,7 +82,8 @@ Tensor bit_cast(Call& c) {
 }
 
 Tensor dropout(Call& c) {
-  if (c.has(2) && c.integer(2) != 0 && (!c.has(1) || c.reals(1) != std::vector{0.})) unsupported("training");
+  if (c.has(2) && c.integer(2) != 0 && (!c.has(1) || c.reals(1) != std::vector{0.}))
+    unsupported("training");
   c.set(1, c.full({}, 1, c.node.opset < 10 ? c[0].dtype() : kBool).expand(c[0].sizes()));
   return c[0];
 }
@@ -96,14 +99,20 @@ constexpr Operator kOperators[] = {
     {"Atan", 1, 1, "", unary<atan>},
     {"Atanh", 1, 1, "", inverse_tanh},
     {"BitCast", 1, 1, "to", bit_cast},
-    {"BitShift", 2, 2, "direction", [](Call& c) -> Tensor {
-       return c[0].map(c.choice("direction", {"LEFT", "RIGHT"}) == 0 ? bitwise_left_shift : bitwise_right_shift, c[1]); }},
+    {"BitShift", 2, 2, "direction",
+     [](Call& c) -> Tensor {
+       return c[0].map(
+           c.choice("direction", {"LEFT", "RIGHT"}) == 0 ? bitwise_left_shift : bitwise_right_shift,
+           c[1]);
+     }},
     {"BitwiseAnd", 2, 2, "", binary<bitwise_and>},
     {"BitwiseNot", 1, 1, "", unary<bitwise_not>},
     {"BitwiseOr", 2, 2, "", binary<bitwise_or>},
     {"BitwiseXor", 2, 2, "", binary<bitwise_xor>},
-    {"Cast", 1, 1, "to saturate round_mode", [](Call& c) -> Tensor { return cast(c[0], c.dtype("to"), c.flag("saturate", true)); }},
-    {"CastLike", 2, 2, "saturate round_mode", [](Call& c) -> Tensor { return cast(c[0], c.placed(1).dtype(), c.flag("saturate", true)); }},
+    {"Cast", 1, 1, "to saturate round_mode",
+     [](Call& c) -> Tensor { return cast(c[0], c.dtype("to"), c.flag("saturate", true)); }},
+    {"CastLike", 2, 2, "saturate round_mode",
+     [](Call& c) -> Tensor { return cast(c[0], c.placed(1).dtype(), c.flag("saturate", true)); }},
     {"Ceil", 1, 1, "", unary<ceil>},
     {"Clip", 1, 3, "min max", clip},
     {"Cos", 1, 1, "", unary<cos>},
@@ -126,7 +135,10 @@ constexpr Operator kOperators[] = {
     {"Max", 1, kMany, "", [](Call& c) -> Tensor { return folded(c, maximum); }},
     {"Mean", 1, kMany, "", [](Call& c) -> Tensor { return folded(c, add) / c.count(); }},
     {"Min", 1, kMany, "", [](Call& c) -> Tensor { return folded(c, minimum); }},
-    {"Mod", 2, 2, "fmod", [](Call& c) -> Tensor { return c[0].map(c.flag("fmod") ? Binary(fmod) : Binary(remainder), c[1]); }},
+    {"Mod", 2, 2, "fmod",
+     [](Call& c) -> Tensor {
+       return c[0].map(c.flag("fmod") ? Binary(fmod) : Binary(remainder), c[1]);
+     }},
     {"Mul", 2, 2, "", binary<mul>},
     {"Neg", 1, 1, "", unary<neg>},
     {"Not", 1, 1, "", unary<logical_not>},

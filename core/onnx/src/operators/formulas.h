@@ -15,12 +15,13 @@ Term elu(const Term& x, double alpha);
 Term hard_sigmoid(const Term& x, double alpha, double beta);
 
 /// Along the node's `axis`, which before opset 13 means that axis and all after it as one.
-Term along_softmax_axis(const Call& c, const Term& x, Tensor (*function)(const Tensor&, std::int64_t, const OpOptions&));
+Term along_softmax_axis(const Call& c, const Term& x,
+                        Tensor (*function)(const Tensor&, std::int64_t, const OpOptions&));
 
 /// `codes - zero_point` as `dtype`. A vector of zero points lies along `axis`, and they may be
 /// undefined.
 Term centred(const Term& codes, const Term& zero_point, std::int64_t axis, ScalarType dtype);
-/// From values that have been divided by their scale.
+/// From values that have been divided by their scale, which it may overwrite.
 Term quantized(const Term& x, const Term& zero_point, ScalarType dtype, bool saturates = true);
 
 }  // namespace plait::onnx

@@ -6,7 +6,8 @@ namespace {
 using Indices = std::vector<Tensor>;
 
 Term integers(Call& c, std::size_t i) {
-  if (!is_integral_type(c.placed(i).dtype())) refuse("the indices ", c.placed(i), " must be integers");
+  if (!is_integral_type(c.placed(i).dtype()))
+    refuse("the indices ", c.placed(i), " must be integers");
   return c[i].to(kInt64);
 }
 
@@ -28,7 +29,8 @@ Indices element_indices(Call& c, const Term& entries, std::int64_t axis) {
   const std::int64_t rank = c.placed(0).dim();
   expect_rank(entries, rank, rank);
   Indices indices;
-  for (std::int64_t d = 0; d < rank; ++d) indices.push_back(d == axis ? entries : c.range(entries.size(d)).along(d, rank));
+  for (std::int64_t d = 0; d < rank; ++d)
+    indices.push_back(d == axis ? entries : c.range(entries.size(d)).along(d, rank));
   return indices;
 }
 
@@ -42,11 +44,13 @@ Tensor gather_elements(Call& c) {
 /// From tuples along the last axis of input 1.
 Indices tuple_indices(Call& c, std::int64_t batch_axes) {
   const Term tuples = integers(c, 1);
-  if (batch_axes < 0 || batch_axes >= tuples.dim() || tuples.size(-1) + batch_axes > c.placed(0).dim()) {
+  if (batch_axes < 0 || batch_axes >= tuples.dim() ||
+      tuples.size(-1) + batch_axes > c.placed(0).dim()) {
     refuse("the indices ", c.placed(1), " do not suit ", c.placed(0));
   }
   Indices indices;
-  for (std::int64_t d = 0; d < batch_axes; ++d) indices.push_back(c.range(c.placed(0).size(d)).along(d, tuples.dim() - 1));
+  for (std::int64_t d = 0; d < batch_axes; ++d)
+    indices.push_back(c.range(c.placed(0).size(d)).along(d, tuples.dim() - 1));
   for (const Tensor& entries : unbind(tuples, -1)) indices.push_back(entries);
   if (indices.empty()) unsupported("an empty tuple of indices");
   return indices;
@@ -68,7 +72,8 @@ Tensor scatter_in_rounds(Call& c, const Indices& indices, Binary function) {
     check_cancelled(c.context);
     const Term chosen = c.list(round);
     const Term at = along_axis(places.reshape(-1), 0, chosen);
-    index_put(flat, {at}, along_axis(flat, 0, at).map(function, along_axis(updates, 0, chosen)), false, {c.context, flat});
+    index_put(flat, {at}, along_axis(flat, 0, at).map(function, along_axis(updates, 0, chosen)),
+              false, {c.context, flat});
   }
   return flat.reshape(x.sizes());
 }
@@ -91,7 +96,8 @@ Tensor tensor_scatter(Call& c) {
   expect_sizes(update, with_size(cache.sizes(), axis, update.size(axis)));
   Term places = c.range(update.size(axis)).along(axis, cache.dim());
   if (c.has(2)) places = places + integers(c, 2).along(0, cache.dim());
-  if (c.choice("mode", {"linear", "circular"}) == 1) places = places.map(remainder, cache.size(axis));
+  if (c.choice("mode", {"linear", "circular"}) == 1)
+    places = places.map(remainder, cache.size(axis));
   return scatter(cache, axis, places.expand(update.sizes()), update, c.options);
 }
 
@@ -104,23 +110,29 @@ Tensor compress(Call& c) {
 Tensor one_hot(Call& c) {
   const Term entries = c[0].to(kInt64);
   const std::int64_t axis = c.axis(entries.dim() + 1, -1);
-  const std::int64_t depth = checked_count("depth", c(c.placed(1)).to(kInt64).item<std::int64_t>(c.context));
+  const std::int64_t depth =
+      checked_count("depth", c(c.placed(1)).to(kInt64).item<std::int64_t>(c.context));
   const Term values = c[2].reshape(2);
   const Term wrapped = c.node.opset < 11 ? entries : (entries < 0).choose(entries + depth, entries);
-  return wrapped.unsqueeze(axis).map(eq, c.range(depth).along(axis, entries.dim() + 1)).choose(values.select(0, 1), values.select(0, 0));
+  return wrapped.unsqueeze(axis)
+      .map(eq, c.range(depth).along(axis, entries.dim() + 1))
+      .choose(values.select(0, 1), values.select(0, 0));
 }
 
 Tensor reverse_sequence(Call& c) {
   const Term x = c[0];
   const std::int64_t time = checked_axis(c.integer("time_axis", 0), x.dim());
-  const Term lengths = integers(c, 1).along(checked_axis(c.integer("batch_axis", 1), x.dim()), x.dim());
+  const Term lengths =
+      integers(c, 1).along(checked_axis(c.integer("batch_axis", 1), x.dim()), x.dim());
   const Term steps = c.range(x.size(time)).along(time, x.dim());
-  return gather(x, time, (steps < lengths).choose(lengths - 1 - steps, steps).expand(x.sizes()), c.options);
+  return gather(x, time, (steps < lengths).choose(lengths - 1 - steps, steps).expand(x.sizes()),
+                c.options);
 }
 
 Tensor top_k(Call& c) {
   const Term x = c[0];
-  const auto [values, indices] = topk(x, c.has(1) ? c.integer(1) : c.integer("k"), c.axis(x.dim(), -1), c.flag("largest", true), c.options);
+  const auto [values, indices] = topk(x, c.has(1) ? c.integer(1) : c.integer("k"),
+                                      c.axis(x.dim(), -1), c.flag("largest", true), c.options);
   c.set(1, indices);
   return values;
 }
@@ -133,10 +145,12 @@ Tensor unique(Call& c) {
   Term order = c.range(count);
   for (std::int64_t column = rows.size(1) - 1; column >= 0 && count > 0; --column) {
     check_cancelled(c.context);
-    order = along_axis(order, 0, argsort(along_axis(rows.select(1, column), 0, order), 0, false, c.options));
+    order = along_axis(order, 0,
+                       argsort(along_axis(rows.select(1, column), 0, order), 0, false, c.options));
   }
   const Term sorted = along_axis(rows, 0, order);
-  const Term differs = (c(roll(sorted, 1, 0, c.options)).map(ne, sorted).sum(1, false) > 0) | (c.range(count) < 1);
+  const Term differs =
+      (c(roll(sorted, 1, 0, c.options)).map(ne, sorted).sum(1, false) > 0) | (c.range(count) < 1);
   Term firsts = c(masked_select(order, differs, c.options));
   Term groups = c(cumsum(differs, 0, c.options)) - 1;
   if (!c.flag("sorted", true)) {
@@ -154,7 +168,8 @@ constexpr Operator kOperators[] = {
     {"Compress", 2, 2, "axis", compress},
     {"Gather", 2, 2, "axis", gather_slices},
     {"GatherElements", 2, 2, "axis", gather_elements},
-    {"GatherND", 2, 2, "batch_dims", [](Call& c) { return index(c[0], tuple_indices(c, c.integer("batch_dims", 0)), c.options); }},
+    {"GatherND", 2, 2, "batch_dims",
+     [](Call& c) { return index(c[0], tuple_indices(c, c.integer("batch_dims", 0)), c.options); }},
     {"NonZero", 1, 1, "", [](Call& c) -> Tensor { return c[0].map(nonzero).transpose(0, 1); }},
     {"OneHot", 3, 3, "axis", one_hot},
     {"ReverseSequence", 2, 2, "batch_axis time_axis", reverse_sequence},

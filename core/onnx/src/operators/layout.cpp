@@ -66,7 +66,8 @@ Tensor split_evenly_or_not(Call& c) {
       refuse("axis ", axis, " of ", c.placed(0), " does not make ", parts, " equal parts");
     }
     const std::int64_t each = x.size(axis) / parts + (x.size(axis) % parts != 0 ? 1 : 0);
-    for (std::int64_t i = 0; i < parts; ++i) sizes.push_back(std::clamp(x.size(axis) - i * each, {}, each));
+    for (std::int64_t i = 0; i < parts; ++i)
+      sizes.push_back(std::clamp(x.size(axis) - i * each, {}, each));
   }
   for (std::size_t i = 0; const Tensor& piece : split(x, Dims(sizes), axis)) c.set(i++, piece);
   return {};
@@ -79,7 +80,8 @@ Tensor slice(Call& c) {
   const Ints given = c.ints(3, "axes");
   const Dims axes = given.empty() ? counting(0, std::ssize(starts)) : checked_axes(given, x.dim());
   const Ints steps = c.has(4) ? c.ints(4) : Ints(starts.size(), 1);
-  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      steps.size() != starts.size()) {
     refuse("its starts, ends, axes and steps differ in length");
   }
   for (std::size_t i = 0; i < starts.size(); ++i) {
@@ -91,12 +93,14 @@ Tensor slice(Call& c) {
 
 Tensor tile(Call& c) {
   const Ints repeats = c.ints(1);
-  if (std::ssize(repeats) != c.placed(0).dim()) refuse(c.placed(0), " needs a count for each axis, not ", repeats.size());
+  if (std::ssize(repeats) != c.placed(0).dim())
+    refuse(c.placed(0), " needs a count for each axis, not ", repeats.size());
   return repeats.empty() ? c[0] : repeat(c[0], repeats, c.options);
 }
 
 /// `pads` has what goes before each of `axes`, and then what goes after.
-Tensor padded(Call& c, const Dims& axes, const Ints& pads, functional::PadMode mode, const Scalar& value) {
+Tensor padded(Call& c, const Dims& axes, const Ints& pads, functional::PadMode mode,
+              const Scalar& value) {
   const Term x = c[0];
   if (pads.size() != 2 * axes.size()) refuse("needs ", 2 * axes.size(), " pads, not ", pads.size());
   // In the order of memory, so that the result lies as `x` does.
@@ -121,10 +125,14 @@ Tensor padded(Call& c, const Dims& axes, const Ints& pads, functional::PadMode m
 
 Tensor pad(Call& c) {
   const std::int64_t rank = c.placed(0).dim();
-  const auto mode = static_cast<functional::PadMode>(c.choice("mode", {"constant", "reflect", "edge", "wrap"}));
+  const auto mode =
+      static_cast<functional::PadMode>(c.choice("mode", {"constant", "reflect", "edge", "wrap"}));
   const bool has_value = c.has(2) && c.placed(2).numel() > 0;
-  return padded(c, c.has(3) ? checked_axes(c.ints(3), rank) : counting(0, rank), c.ints(1, "pads"), mode,
-                mode != functional::PadMode::Constant ? Scalar(0) : has_value ? c.placed(2).item(c.context) : Scalar(c.real("value", 0)));
+  return padded(c, c.has(3) ? checked_axes(c.ints(3), rank) : counting(0, rank), c.ints(1, "pads"),
+                mode,
+                mode != functional::PadMode::Constant ? Scalar(0)
+                : has_value                           ? c.placed(2).item(c.context)
+                                                      : Scalar(c.real("value", 0)));
 }
 
 Tensor center_crop_pad(Call& c) {
@@ -145,9 +153,10 @@ Tensor depth_to_space(Call& c) {
   const Term x = c[0];
   expect_rank(x, 4, 4);
   const std::int64_t b = c.positive("blocksize");
-  const Term blocks = c.choice("mode", {"DCR", "CRD"}) == 0
-                          ? x.reshape({x.size(0), b, b, -1, x.size(2), x.size(3)}).permute({0, 3, 4, 1, 5, 2})
-                          : x.reshape({x.size(0), -1, b, b, x.size(2), x.size(3)}).permute({0, 1, 4, 2, 5, 3});
+  const Term blocks =
+      c.choice("mode", {"DCR", "CRD"}) == 0
+          ? x.reshape({x.size(0), b, b, -1, x.size(2), x.size(3)}).permute({0, 3, 4, 1, 5, 2})
+          : x.reshape({x.size(0), -1, b, b, x.size(2), x.size(3)}).permute({0, 1, 4, 2, 5, 3});
   return blocks.reshape({x.size(0), blocks.size(1), x.size(2) * b, x.size(3) * b});
 }
 
@@ -156,7 +165,8 @@ Tensor space_to_depth(Call& c) {
   expect_rank(x, 4, 4);
   const std::int64_t b = c.positive("blocksize");
   return x.reshape({x.size(0), x.size(1), x.size(2) / b, b, x.size(3) / b, b})
-      .permute(c.choice("mode", {"DCR", "CRD"}) == 0 ? Dims(0, 3, 5, 1, 2, 4) : Dims(0, 1, 3, 5, 2, 4))
+      .permute(c.choice("mode", {"DCR", "CRD"}) == 0 ? Dims(0, 3, 5, 1, 2, 4)
+                                                     : Dims(0, 1, 3, 5, 2, 4))
       .reshape({x.size(0), x.size(1) * b * b, x.size(2) / b, x.size(3) / b});
 }
 
@@ -176,20 +186,29 @@ constexpr Operator kOperators[] = {
     {"CenterCropPad", 2, 2, "axes", center_crop_pad},
     {"Concat", 1, kMany, "axis", concat},
     {"DepthToSpace", 1, 1, "blocksize mode", depth_to_space},
-    {"Expand", 2, 2, "", [](Call& c) -> Tensor { return c[0].expand(broadcast_sizes(c.placed(0).sizes(), c.ints(1))); }},
+    {"Expand", 2, 2, "",
+     [](Call& c) -> Tensor {
+       return c[0].expand(broadcast_sizes(c.placed(0).sizes(), c.ints(1)));
+     }},
     {"Flatten", 1, 1, "axis", flatten},
     {"Identity", 1, 1, "", identity},
     {"Pad", 1, 4, "mode pads value", pad},
     {"Reshape", 2, 2, "allowzero", reshape},
     {"Shape", 1, 1, "start end", shape},
-    {"Size", 1, 1, "", [](Call& c) { return full({}, c.placed(0).numel(), {.dtype = kInt64, .allocator = c.context.allocator}); }},
+    {"Size", 1, 1, "",
+     [](Call& c) {
+       return full({}, c.placed(0).numel(), {.dtype = kInt64, .allocator = c.context.allocator});
+     }},
     {"Slice", 1, 5, "starts ends axes", slice},
     {"SpaceToDepth", 1, 1, "blocksize mode", space_to_depth},
     {"Split", 1, 2, "axis num_outputs split", split_evenly_or_not},
     {"Squeeze", 1, 2, "axes", squeeze},
     {"Tile", 2, 2, "", tile},
     {"Transpose", 1, 1, "perm", transpose},
-    {"Trilu", 1, 2, "upper", [](Call& c) { return (c.flag("upper", true) ? triu : tril)(c[0], c.has(1) ? c.integer(1) : 0, c.options); }},
+    {"Trilu", 1, 2, "upper",
+     [](Call& c) {
+       return (c.flag("upper", true) ? triu : tril)(c[0], c.has(1) ? c.integer(1) : 0, c.options);
+     }},
     {"Unsqueeze", 1, 2, "axes", unsqueeze},
 };
 

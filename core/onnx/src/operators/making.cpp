@@ -1,5 +1,5 @@
-#include "table.h"
 #include <bit>
+#include "table.h"
 
 namespace plait::onnx {
 namespace {
@@ -11,7 +11,8 @@ Tensor constant(Call& c) {
     if (!value.tensor.defined()) refuse("its value must be a tensor");
     return value.tensor;
   }
-  const Tensor list = value.name.starts_with("value_int") ? from_values(value.ints) : from_values(value.floats);
+  const Tensor list =
+      value.name.starts_with("value_int") ? from_values(value.ints) : from_values(value.floats);
   return value.name.ends_with('s') ? list : list.view({});
 }
 
@@ -25,13 +26,16 @@ Tensor constant_of_shape(Call& c) {
 Tensor eye_like(Call& c) {
   const Tensor& x = c.placed(0);
   expect_rank(x, 2, 2);
-  return (c.range(x.size(1)) - c.range(x.size(0)).unsqueeze(1)).map(eq, c.integer("k", 0)).to(c.dtype("dtype", x.dtype()));
+  return (c.range(x.size(1)) - c.range(x.size(0)).unsqueeze(1))
+      .map(eq, c.integer("k", 0))
+      .to(c.dtype("dtype", x.dtype()));
 }
 
 Tensor range(Call& c) {
   const auto number = [&](std::size_t i) { return c.placed(i).item(c.context); };
   const double step = number(2).to<double>();
-  if ((number(1).to<double>() - number(0).to<double>()) * step < 0) return c.empty(0, c.placed(0).dtype());
+  if ((number(1).to<double>() - number(0).to<double>()) * step < 0)
+    return c.empty(0, c.placed(0).dtype());
   return arange(number(0), number(1), number(2), c.on(c.placed(0).dtype()));
 }
 
@@ -50,7 +54,9 @@ Term drawn_like(Call& c, Distribution distribution) {
 
 Tensor normal(Call& c) { return drawn_like(c, randn) * c.real("scale", 1) + c.real("mean", 0); }
 
-Tensor uniform(Call& c) { return drawn_like(c, rand) * (c.real("high", 1) - c.real("low", 0)) + c.real("low", 0); }
+Tensor uniform(Call& c) {
+  return drawn_like(c, rand) * (c.real("high", 1) - c.real("low", 0)) + c.real("low", 0);
+}
 
 Tensor bernoulli(Call& c) {
   const Term x = c[0];
@@ -60,7 +66,8 @@ Tensor bernoulli(Call& c) {
 Tensor draw_classes(Call& c) {
   Generator own(std::bit_cast<std::uint64_t>(c.real("seed", 0)));
   return c(multinomial(softmax(c[0], -1, c.options), c.positive("sample_size", 1), true,
-                       c.given("seed") ? own : c.frame.generator, c.options)).to(c.dtype("dtype", kInt32));
+                       c.given("seed") ? own : c.frame.generator, c.options))
+      .to(c.dtype("dtype", kInt32));
 }
 
 constexpr Operator kOperators[] = {

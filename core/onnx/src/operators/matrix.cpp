@@ -19,12 +19,15 @@ Matrix::Matrix(const Call& c, const Tensor& right) {
   if (c.is_loading() && right.size(1) >= kLeastPacked) weight = weight.packed(c.context);
 }
 
-Matrix::Matrix(const Call& c, const Term& codes, const Term& scale, const Term& zero_point, const Granularity& granularity) {
+Matrix::Matrix(const Call& c, const Term& codes, const Term& scale, const Term& zero_point,
+               const Granularity& granularity) {
   expect_rank(codes, 2, 2);
-  if (codes.dtype() != kInt8 && codes.dtype() != kUInt8) refuse(static_cast<const Tensor&>(codes), " must have 8-bit integers");
+  if (codes.dtype() != kInt8 && codes.dtype() != kUInt8)
+    refuse(static_cast<const Tensor&>(codes), " must have 8-bit integers");
   const Dims blocks = granularity.scale_sizes(codes.sizes());
   const Term scales = scale.to(kFloat32).expand(blocks);
-  const Term zeros = zero_point.defined() ? zero_point.to(kInt32).expand(blocks) : c.full(blocks, 0, kInt32);
+  const Term zeros =
+      zero_point.defined() ? zero_point.to(kInt32).expand(blocks) : c.full(blocks, 0, kInt32);
   if (all(scales >= FLT_MIN, {}, false, c.options).item<bool>(c.context)) {
     weight = nn::Weight(codes, {scales, zeros, granularity}, c.context);
   } else {
@@ -32,13 +35,16 @@ Matrix::Matrix(const Call& c, const Term& codes, const Term& scale, const Term& 
     // negates their difference, and for a scale of 0 the two are made equal.
     const auto spread = [&](const Term& x) {
       if (granularity.block().empty()) return x.reshape({-1, 1});
-      return c(index_select(x, 1, c.range(codes.size(1)).map(floor_divide, granularity.block().back()), c.options));
+      return c(index_select(
+          x, 1, c.range(codes.size(1)).map(floor_divide, granularity.block().back()), c.options));
     };
     const Term is_zero = scales.map(abs) < FLT_MIN;
     const Term own = zeros.to(codes.dtype());
     const Term turned = (scales < 0).choose(own.map(bitwise_not), own);
-    const Term values = spread(is_zero).choose(spread(turned), spread(scales < 0).choose(codes.map(bitwise_not), codes));
-    weight = nn::Weight(values, {is_zero.choose(1, scales.map(abs)), turned, granularity}, c.context);
+    const Term values = spread(is_zero).choose(
+        spread(turned), spread(scales < 0).choose(codes.map(bitwise_not), codes));
+    weight =
+        nn::Weight(values, {is_zero.choose(1, scales.map(abs)), turned, granularity}, c.context);
   }
   weight = weight.packed(c.context);
 }
@@ -57,18 +63,25 @@ std::optional<nn::LinearOptions> fused_steps(const Call& c, const Dims& sizes, c
   const nn::LinearOptions steps = {.bias = bias.defined() ? bias : c.optional(slot),
                                    .activation = c.node.epilogue.activation,
                                    .residual = c.optional(slot + 1)};
-  if (steps.bias.defined() && (!is_nn_float(steps.bias) || steps.bias.sizes() != Dims(sizes.back()))) return std::nullopt;
-  if (steps.residual.defined() && (!is_nn_float(steps.residual) || !broadcasts_to(steps.residual, sizes))) return std::nullopt;
+  if (steps.bias.defined() &&
+      (!is_nn_float(steps.bias) || steps.bias.sizes() != Dims(sizes.back())))
+    return std::nullopt;
+  if (steps.residual.defined() &&
+      (!is_nn_float(steps.residual) || !broadcasts_to(steps.residual, sizes)))
+    return std::nullopt;
   return steps;
 }
 
 Term with_epilogue(const Call& c, Term y) {
   const std::size_t slot = c.node.op->most_inputs;
-  const auto [activation, activates_last] = c.node.epilogue;
+  const Epilogue& steps = c.node.epilogue;
+  const auto activate = [&](const Term& x) {
+    return steps.ceiling ? x.clamp(0, *steps.ceiling) : activated(x, steps.activation);
+  };
   if (c.has(slot)) y = y + c[slot];
-  if (!activates_last) y = activated(y, activation);
+  if (!steps.activates_last) y = activate(y);
   if (c.has(slot + 1)) y = y + c[slot + 1];
-  return activates_last ? activated(y, activation) : y;
+  return steps.activates_last ? activate(y) : y;
 }
 
 Term finished_product(const Call& c, const Term& x, const Matrix& right, const Tensor& bias) {

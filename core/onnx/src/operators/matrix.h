@@ -11,7 +11,8 @@ struct Matrix {
   /// From [.., K, N]. While loading, a matrix of floats is packed.
   Matrix(const Call& c, const Tensor& right);
   /// From 8-bit codes [N, K], with scales of any sign. `zero_point` may be undefined.
-  Matrix(const Call& c, const Term& codes, const Term& scale, const Term& zero_point, const Granularity& granularity);
+  Matrix(const Call& c, const Term& codes, const Term& scale, const Term& zero_point,
+         const Granularity& granularity);
 
   /// `x` times this, and then the steps.
   Term times(const Call& c, const Term& x, const nn::LinearOptions& steps = {}) const;

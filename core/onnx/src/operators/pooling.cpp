@@ -13,14 +13,18 @@ nn::Taps taps_of(const Window& w, Pooling pooling) {
   const auto places_before = [&](std::int64_t start, std::int64_t end) {
     return std::clamp((end - start + w.dilation - 1) / w.dilation, {}, w.kernel);
   };
-  for (std::int64_t i = 0; i < checked_outputs(static_cast<double>(w.outputs)); ++i, taps.end_output()) {
+  for (std::int64_t i = 0; i < checked_outputs(static_cast<double>(w.outputs));
+       ++i, taps.end_output()) {
     const std::int64_t start = i * w.stride - w.before;
     const std::int64_t first = places_before(start, 0);
     const std::int64_t last = places_before(start, w.inputs);
     // What overhangs the padding never counts.
     const std::int64_t count = pooling == Pooling::Mean ? last - first
-                               : pooling == Pooling::MeanWithPadding ? places_before(start, w.inputs + w.after) : 1;
-    for (std::int64_t k = first; k < last; ++k) add_tap(taps, start + k * w.dilation, 1 / static_cast<double>(count));
+                               : pooling == Pooling::MeanWithPadding
+                                   ? places_before(start, w.inputs + w.after)
+                                   : 1;
+    for (std::int64_t k = first; k < last; ++k)
+      add_tap(taps, start + k * w.dilation, 1 / static_cast<double>(count));
   }
   return taps;
 }
@@ -43,7 +47,8 @@ Term places_of(const Call& c, const std::vector<Window>& windows) {
   if (2 * axes > kMaxRank) unsupported("an image of ", axes, " axes");
   Term places = c.full({}, 0, kInt64);
   for (std::int64_t i = 0; const Window& w : windows) {
-    const Term at = (c.range(w.outputs) * w.stride - w.before).along(i, 2 * axes) + (c.range(w.kernel) * w.dilation).along(axes + i, 2 * axes);
+    const Term at = (c.range(w.outputs) * w.stride - w.before).along(i, 2 * axes) +
+                    (c.range(w.kernel) * w.dilation).along(axes + i, 2 * axes);
     places = ((places >= 0) & (at >= 0) & (at < w.inputs)).choose(places * w.inputs + at, -1);
     ++i;
   }
@@ -56,16 +61,21 @@ Term places_of_largest(const Call& c, const std::vector<Window>& windows, const 
   const Dims spatial = part(x.sizes(), 2);
   const Term places = places_of(c, windows).reshape({product(each(windows, &Window::outputs)), -1});
   const Term values = c(index(x.flatten(2, -1, c.context), {{}, {}, places}, c.options));
-  const Term wins = (values.map(eq, largest.reshape(joined({outer, {places.size(0), 1}}))) | values.map(isnan)) & (places >= 0);
-  Term at = c(gather(places.expand(values.sizes()), 3, argmax(wins, 3, true, c.options), c.options));
+  const Term wins =
+      (values.map(eq, largest.reshape(joined({outer, {places.size(0), 1}}))) | values.map(isnan)) &
+      (places >= 0);
+  Term at =
+      c(gather(places.expand(values.sizes()), 3, argmax(wins, 3, true, c.options), c.options));
   if (c.flag("storage_order")) {
     Dims reversed = counting(0, std::ssize(spatial));
     Dims sizes = spatial;
     std::ranges::reverse(reversed);
     std::ranges::reverse(sizes);
-    at = c(index(c.range(product(sizes)).reshape(sizes).permute(reversed).reshape(-1), {at}, c.options));
+    at = c(index(c.range(product(sizes)).reshape(sizes).permute(reversed).reshape(-1), {at},
+                 c.options));
   }
-  return (at + (c.range(product(outer)) * product(spatial)).reshape(joined({outer, {1, 1}}))).reshape(largest.sizes());
+  return (at + (c.range(product(outer)) * product(spatial)).reshape(joined({outer, {1, 1}})))
+      .reshape(largest.sizes());
 }
 
 Tensor max_pool(Call& c) {
@@ -82,7 +92,9 @@ Tensor average_pool(Call& c) {
 
 Tensor norm_pool(Call& c) {
   const auto p = static_cast<double>(c.positive("p", 2));
-  return pooled(c[0].widened().map(abs).map(pow, p), pooling_windows(c), Pooling::Sum).map(pow, 1 / p).to(c.placed(0).dtype());
+  return pooled(c[0].widened().map(abs).map(pow, p), pooling_windows(c), Pooling::Sum)
+      .map(pow, 1 / p)
+      .to(c.placed(0).dtype());
 }
 
 Dims spatial_axes(const Call& c) {
@@ -98,10 +110,13 @@ Tensor max_unpool(Call& c) {
   const Dims pads = per_axis(c, "pads", 2 * axes, 0);
   Dims sizes = x.sizes();
   for (std::size_t i = 0; i < axes; ++i) {
-    sizes[i + 2] = (checked_count("an image's size", sizes[i + 2]) - 1) * strides[i] + kernel[i] - pads[i] - pads[i + axes];
+    sizes[i + 2] = (checked_count("an image's size", sizes[i + 2]) - 1) * strides[i] + kernel[i] -
+                   pads[i] - pads[i + axes];
   }
   if (c.has(2)) sizes = c.ints(2);
-  return c(scatter(c.full(product(sizes), 0, x.dtype()), 0, c[1].reshape(-1), x.reshape(-1), c.options)).reshape(sizes);
+  return c(scatter(c.full(product(sizes), 0, x.dtype()), 0, c[1].reshape(-1), x.reshape(-1),
+                   c.options))
+      .reshape(sizes);
 }
 
 Tensor columns_to_image(Call& c) {
@@ -111,10 +126,12 @@ Tensor columns_to_image(Call& c) {
   const Dims kernel = c.ints(2);
   const std::vector<Window> windows = windows_of(c, spatial, kernel);
   expect_sizes(x, with_size(x.sizes(), 2, product(each(windows, &Window::outputs))));
-  const Term terms = x.reshape({x.size(0), x.size(1) / product(kernel), product(kernel), x.size(2)});
+  const Term terms =
+      x.reshape({x.size(0), x.size(1) / product(kernel), product(kernel), x.size(2)});
   // One more element at the end takes what falls into the padding.
   const Term sums = c.full({x.size(0), terms.size(1), product(spatial) + 1}, 0, x.dtype());
-  index_put(sums, {{}, {}, places_of(c, windows).reshape({x.size(2), -1})}, terms.transpose(2, 3), true, {c.context, sums});
+  index_put(sums, {{}, {}, places_of(c, windows).reshape({x.size(2), -1})}, terms.transpose(2, 3),
+            true, {c.context, sums});
   return sums.narrow(2, 0, product(spatial)).reshape(joined({{x.size(0), terms.size(1)}, spatial}));
 }
 
@@ -123,19 +140,27 @@ Tensor local_response_norm(Call& c) {
   expect_rank(x, 2);
   const std::int64_t size = c.positive("size");
   const Window channels = {x.size(1), size, 1, 1, (size - 1) / 2, size / 2, x.size(1)};
-  const Term means = c(nn::resample(x * x, 1, taps_of(channels, Pooling::MeanWithPadding), c.context));
-  return (x / (means * c.real("alpha", 1e-4F) + c.real("bias", 1)).map(pow, c.real("beta", 0.75F))).to(c.placed(0).dtype());
+  const Term means =
+      c(nn::resample(x * x, 1, taps_of(channels, Pooling::MeanWithPadding), c.context));
+  return (x / (means * c.real("alpha", 1e-4F) + c.real("bias", 1)).map(pow, c.real("beta", 0.75F)))
+      .to(c.placed(0).dtype());
 }
 
 constexpr Operator kOperators[] = {
-    {"AveragePool", 1, 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", average_pool},
+    {"AveragePool", 1, 1,
+     "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", average_pool},
     {"Col2Im", 3, 3, "dilations pads strides", columns_to_image},
     {"GlobalAveragePool", 1, 1, "", [](Call& c) -> Tensor { return c[0].mean(spatial_axes(c)); }},
-    {"GlobalLpPool", 1, 1, "p", [](Call& c) { return norm(c[0], static_cast<double>(c.positive("p", 2)), spatial_axes(c), true, c.options); }},
-    {"GlobalMaxPool", 1, 1, "", [](Call& c) { return amax(c[0], spatial_axes(c), true, c.options); }},
+    {"GlobalLpPool", 1, 1, "p",
+     [](Call& c) {
+       return norm(c[0], static_cast<double>(c.positive("p", 2)), spatial_axes(c), true, c.options);
+     }},
+    {"GlobalMaxPool", 1, 1, "",
+     [](Call& c) { return amax(c[0], spatial_axes(c), true, c.options); }},
     {"LRN", 1, 1, "alpha beta bias size", local_response_norm},
     {"LpPool", 1, 1, "auto_pad ceil_mode dilations kernel_shape p pads strides", norm_pool},
-    {"MaxPool", 1, 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", max_pool},
+    {"MaxPool", 1, 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
+     max_pool},
     {"MaxUnpool", 2, 3, "kernel_shape pads strides", max_unpool},
 };
 

@@ -35,10 +35,12 @@ Tensor determinant(Call& c) {
     const Term best = c(argmax(rest.narrow(2, 0, 1).map(abs), 1, true, c.options));
     const Term places = best.expand({-1, 1, n});
     const Term row = c(gather(rest, 1, places, c.options));
-    const Term others = c(scatter(rest, 1, places, rest.narrow(1, 0, 1), c.options)).narrow(1, 1, n - 1);
+    const Term others =
+        c(scatter(rest, 1, places, rest.narrow(1, 0, 1), c.options)).narrow(1, 1, n - 1);
     const Term pivot = row.narrow(2, 0, 1);
     total = total * (best > 0).choose(pivot.map(neg), pivot);
-    rest = (others - others.narrow(2, 0, 1) / pivot.map(eq, 0).choose(1, pivot) * row).narrow(2, 1, n - 1);
+    rest = (others - others.narrow(2, 0, 1) / pivot.map(eq, 0).choose(1, pivot) * row)
+               .narrow(2, 1, n - 1);
   }
   return total.reshape(batch).to(x.dtype());
 }
@@ -47,7 +49,9 @@ constexpr Operator kOperators[] = {
     {"Det", 1, 1, "", determinant},
     {"Einsum", 1, kMany, "equation", einsum},
     {"Gemm", 2, 3, "alpha beta transA transB", gemm, kProduct, prepare_right, 0b10},
-    {"MatMul", 2, 2, "", [](Call& c) -> Tensor { return finished_product(c, c[0], c.prepared<Matrix>()); }, kProduct, prepare_right, 0b10},
+    {"MatMul", 2, 2, "",
+     [](Call& c) -> Tensor { return finished_product(c, c[0], c.prepared<Matrix>()); }, kProduct,
+     prepare_right, 0b10},
 };
 
 }  // namespace

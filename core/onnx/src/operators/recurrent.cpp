@@ -12,10 +12,13 @@ struct Weights {
   std::int64_t size;
 };
 
-std::int64_t gates_of(const Call& c) { return c.node.op->is("LSTM") ? 4 : c.node.op->is("GRU") ? 3 : 1; }
+std::int64_t gates_of(const Call& c) {
+  return c.node.op->is("LSTM") ? 4 : c.node.op->is("GRU") ? 3 : 1;
+}
 
 std::any prepare_weights(Call& c) {
-  const std::int64_t directions = c.choice("direction", {"forward", "reverse", "bidirectional"}) == 2 ? 2 : 1;
+  const std::int64_t directions =
+      c.choice("direction", {"forward", "reverse", "bidirectional"}) == 2 ? 2 : 1;
   const std::int64_t size = c.positive("hidden_size", c.placed(kR).size(-1));
   const std::int64_t gates = gates_of(c);
   expect_sizes(c.placed(kW), {directions, gates * size, c.placed(kW).size(-1)});
@@ -23,8 +26,9 @@ std::any prepare_weights(Call& c) {
   std::vector<Weights> weights;
   for (std::int64_t d = 0; d < directions; ++d) {
     const Term hidden = c[kR].select(0, d).transpose(0, 1);
-    weights.push_back({Matrix(c, c[kW].select(0, d).transpose(0, 1)), Matrix(c, gates == 3 ? hidden.narrow(1, 0, 2 * size) : hidden),
-                       std::nullopt, size});
+    weights.push_back({Matrix(c, c[kW].select(0, d).transpose(0, 1)),
+                       Matrix(c, gates == 3 ? hidden.narrow(1, 0, 2 * size) : hidden), std::nullopt,
+                       size});
     if (gates == 3) weights.back().of_candidate.emplace(c, hidden.narrow(1, 2 * size, size));
   }
   return weights;
@@ -38,19 +42,25 @@ std::vector<Function> functions_of(const Call& c, std::size_t directions) {
   if (names.size() > 1) names[0] = "Sigmoid";
   const std::size_t count = names.size() * directions;
   if (c.given("activations")) names = c.node.find("activations")->strings;
-  if (names.size() < count && (c.given("activations") || names.empty())) refuse("needs ", count, " activations");
+  if (names.size() < count && (c.given("activations") || names.empty()))
+    refuse("needs ", count, " activations");
   std::size_t taken[2] = {};
   const auto next = [&](int list, double otherwise) -> double {
     const Attribute* const values = c.node.find(list == 0 ? "activation_alpha" : "activation_beta");
-    return values != nullptr && taken[list] < values->floats.size() ? values->floats[taken[list]++] : otherwise;
+    return values != nullptr && taken[list] < values->floats.size() ? values->floats[taken[list]++]
+                                                                    : otherwise;
   };
   std::vector<Function> functions;
   for (std::size_t i = 0; i < count; ++i) {
     std::string name = names[i % names.size()];
     for (char& letter : name) letter |= ' ';
     const bool has_beta = name == "affine" || name == "scaledtanh" || name == "hardsigmoid";
-    const bool has_alpha = has_beta || name == "leakyrelu" || name == "thresholdedrelu" || name == "elu";
-    const double a = has_alpha ? next(0, name == "leakyrelu" ? 0.01 : name == "hardsigmoid" ? 0.2 : 1) : 0;
+    const bool has_alpha =
+        has_beta || name == "leakyrelu" || name == "thresholdedrelu" || name == "elu";
+    const double a = has_alpha ? next(0, name == "leakyrelu"     ? 0.01
+                                         : name == "hardsigmoid" ? 0.2
+                                                                 : 1)
+                               : 0;
     const double b = has_beta ? next(1, name == "hardsigmoid" ? 0.5 : name == "affine" ? 0 : 1) : 0;
     using Formula = Term (*)(const Term&, double, double);
     static constexpr std::pair<std::string_view, Formula> kFormulas[] = {
@@ -58,15 +68,20 @@ std::vector<Function> functions_of(const Call& c, std::size_t directions) {
         {"tanh", [](const Term& x, double, double) { return x.map(tanh); }},
         {"relu", [](const Term& x, double, double) { return x.clamp(0); }},
         {"affine", [](const Term& x, double alpha, double beta) { return x * alpha + beta; }},
-        {"leakyrelu", [](const Term& x, double alpha, double) { return (x > 0).choose(x, x * alpha); }},
-        {"thresholdedrelu", [](const Term& x, double alpha, double) { return (x > alpha).choose(x, 0); }},
-        {"scaledtanh", [](const Term& x, double alpha, double beta) { return (x * beta).map(tanh) * alpha; }},
+        {"leakyrelu",
+         [](const Term& x, double alpha, double) { return (x > 0).choose(x, x * alpha); }},
+        {"thresholdedrelu",
+         [](const Term& x, double alpha, double) { return (x > alpha).choose(x, 0); }},
+        {"scaledtanh",
+         [](const Term& x, double alpha, double beta) { return (x * beta).map(tanh) * alpha; }},
         {"hardsigmoid", hard_sigmoid},
         {"elu", [](const Term& x, double alpha, double) { return elu(x, alpha); }},
         {"softsign", [](const Term& x, double, double) { return x / (x.map(abs) + 1); }},
         {"softplus", [](const Term& x, double, double) { return softplus(x); }}};
-    const auto* const found = std::ranges::find(kFormulas, name, [](const auto& entry) { return entry.first; });
-    if (found == std::end(kFormulas)) unsupported("the activation ", quote(names[i % names.size()]));
+    const auto* const found =
+        std::ranges::find(kFormulas, name, [](const auto& entry) { return entry.first; });
+    if (found == std::end(kFormulas))
+      unsupported("the activation ", quote(names[i % names.size()]));
     functions.emplace_back([=](const Term& x) { return found->second(x, a, b); });
   }
   return functions;
@@ -74,7 +89,9 @@ std::vector<Function> functions_of(const Call& c, std::size_t directions) {
 
 /// One direction of one node.
 struct Cell {
-  Term gate(const Term& x, std::int64_t i, std::int64_t count = 1) const { return x.narrow(-1, i * weights.size, count * weights.size); }
+  Term gate(const Term& x, std::int64_t i, std::int64_t count = 1) const {
+    return x.narrow(-1, i * weights.size, count * weights.size);
+  }
 
   Term apply(int function, const Term& x) const {
     if (!c.given("clip")) return functions[function](x);
@@ -92,17 +109,23 @@ struct Cell {
       hidden = gate(gates, 1) * functions[2](cell);
       return;
     }
-    const auto opened = [&](std::int64_t i) { return apply(0, peepholes.defined() ? gate(sums, i) + gate(peepholes, i) * cell : gate(sums, i)); };
+    const auto opened = [&](std::int64_t i) {
+      return apply(0,
+                   peepholes.defined() ? gate(sums, i) + gate(peepholes, i) * cell : gate(sums, i));
+    };
     const Term input = opened(0);
     cell = (is_coupled ? 1 - input : opened(2)) * cell + input * candidate;
     hidden = opened(1) * functions[2](cell);
   }
 
   void step_gru(const Term& x, const Matrix& of_candidate) {
-    const Term gates = apply(0, weights.of_hidden.times(c, hidden, {.bias = gate(hidden_bias, 0, 2), .residual = gate(x, 0, 2)}));
+    const Term gates =
+        apply(0, weights.of_hidden.times(
+                     c, hidden, {.bias = gate(hidden_bias, 0, 2), .residual = gate(x, 0, 2)}));
     const nn::LinearOptions biased = {.bias = gate(hidden_bias, 2)};
-    const Term recalled = c.flag("linear_before_reset") ? of_candidate.times(c, hidden, biased) * gate(gates, 1)
-                                                        : of_candidate.times(c, hidden * gate(gates, 1), biased);
+    const Term recalled = c.flag("linear_before_reset")
+                              ? of_candidate.times(c, hidden, biased) * gate(gates, 1)
+                              : of_candidate.times(c, hidden * gate(gates, 1), biased);
     const Term candidate = apply(1, gate(x, 2) + recalled);
     hidden = candidate + gate(gates, 0) * (hidden - candidate);
   }
@@ -137,7 +160,8 @@ Tensor recurrence(Call& c) {
   };
   const Term hiddens = state(kFirstHidden);
   const Term cells = gates == 4 ? state(kFirstCell) : c({});
-  const Term biases = c.has(kBias) ? c[kBias].reshape({directions, 2, gates * size}) : c.full({directions, 2, gates * size}, 0, x.dtype());
+  const Term biases = c.has(kBias) ? c[kBias].reshape({directions, 2, gates * size})
+                                   : c.full({directions, 2, gates * size}, 0, x.dtype());
   const std::vector<Function> functions = functions_of(c, directions);
   const Ints lengths = c.ints(kLengths);
   if (c.has(kLengths)) expect_sizes(c.placed(kLengths), x.size(1));
@@ -145,9 +169,15 @@ Tensor recurrence(Call& c) {
   const Term y = c.empty({steps, x.size(1), directions, size}, x.dtype());
   for (std::int64_t d = 0; d < directions && y.numel() > 0; ++d) {
     const Term bias = biases.select(0, d);
-    const Term inputs = all[d].of_input.times(c, x, {.bias = gates == 3 ? bias.select(0, 0) : bias.sum(0, false)});
-    Cell cell = {c, all[d], &functions[d * functions.size() / directions], bias.select(0, 1),
-                 gates == 4 && c.has(kPeepholes) ? c[kPeepholes].select(0, d) : c({}), hiddens.select(0, d), gates == 4 ? cells.select(0, d) : cells};
+    const Term inputs =
+        all[d].of_input.times(c, x, {.bias = gates == 3 ? bias.select(0, 0) : bias.sum(0, false)});
+    Cell cell = {c,
+                 all[d],
+                 &functions[d * functions.size() / directions],
+                 bias.select(0, 1),
+                 gates == 4 && c.has(kPeepholes) ? c[kPeepholes].select(0, d) : c({}),
+                 hiddens.select(0, d),
+                 gates == 4 ? cells.select(0, d) : cells};
     const bool is_backwards = d == 1 || c.text("direction") == "reverse";
     for (std::int64_t i = 0; i < steps; ++i) {
       check_cancelled(c.context);
@@ -172,9 +202,15 @@ Tensor recurrence(Call& c) {
 }
 
 constexpr Operator kOperators[] = {
-    {"GRU", 3, 6, "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset", recurrence, 0, prepare_weights, 0b110},
-    {"LSTM", 3, 8, "activation_alpha activation_beta activations clip direction hidden_size input_forget layout", recurrence, 0, prepare_weights, 0b110},
-    {"RNN", 3, 6, "activation_alpha activation_beta activations clip direction hidden_size layout", recurrence, 0, prepare_weights, 0b110},
+    {"GRU", 3, 6,
+     "activation_alpha activation_beta activations clip direction hidden_size layout "
+     "linear_before_reset",
+     recurrence, 0, prepare_weights, 0b110},
+    {"LSTM", 3, 8,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget layout",
+     recurrence, 0, prepare_weights, 0b110},
+    {"RNN", 3, 6, "activation_alpha activation_beta activations clip direction hidden_size layout",
+     recurrence, 0, prepare_weights, 0b110},
 };
 
 }  // namespace

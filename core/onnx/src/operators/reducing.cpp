@@ -26,7 +26,8 @@ Tensor extreme(const Tensor& x, const Dims& axes, bool keepdim, const OpOptions&
   const Term sums(sum(x, axes, keepdim, options), options);
   if (is_floating_type(x.dtype())) return sums + (kIsLargest ? -INFINITY : INFINITY);
   if (x.dtype() == kBool) return sums + !kIsLargest;
-  const std::uint64_t largest = UINT64_MAX >> (64 - 8 * x.element_size() + is_signed_type(x.dtype()));
+  const std::uint64_t largest =
+      UINT64_MAX >> (64 - 8 * x.element_size() + is_signed_type(x.dtype()));
   return sums + static_cast<std::int64_t>(kIsLargest ? ~largest : largest);
 }
 
@@ -40,11 +41,13 @@ Tensor place_of(Call& c, Reduction reduction) {
 
 Tensor hardmax(const Tensor& x, std::int64_t axis, const OpOptions& options) {
   if (x.numel() == 0) return x;
-  const Tensor none = zeros_like(x, {.allocator = options.context.allocator, .stream = options.context.stream});
+  const Tensor none =
+      zeros_like(x, {.allocator = options.context.allocator, .stream = options.context.stream});
   return scatter(none, axis, argmax(x, axis, true, options), 1, options);
 }
 
-/// The largest term is left out of the sum, so that a probability near 1 keeps its logarithm's digits.
+/// The largest term is left out of the sum, so that a probability near 1 keeps its logarithm's
+/// digits.
 Tensor fine_log_softmax(const Tensor& given, std::int64_t axis, const OpOptions& options) {
   const Term x = Term(given, options).widened();
   if (x.numel() == 0) return given;
@@ -56,7 +59,8 @@ Tensor fine_log_softmax(const Tensor& given, std::int64_t axis, const OpOptions&
 }
 
 /// `inclusive` goes forwards along the axis that it is given.
-Tensor scan(Call& c, std::int64_t axis, const Scalar& identity, Term (*inclusive)(const Term&, std::int64_t)) {
+Tensor scan(Call& c, std::int64_t axis, const Scalar& identity,
+            Term (*inclusive)(const Term&, std::int64_t)) {
   const bool reverses = c.flag("reverse");
   Term y = inclusive(reverses ? c(c[0].flip(axis)) : c[0], axis).to(c.placed(0).dtype());
   if (c.flag("exclusive") && y.numel() > 0) {
@@ -82,14 +86,16 @@ Term log_add_exp(const Term& a, const Term& b) {
 }
 
 Tensor cumulative_sum(Call& c) {
-  return scan(c, checked_axis(c.integer(1), c.placed(0).dim()), 0,
-              [](const Term& x, std::int64_t axis) { return x.with(cumsum(x, axis, x.options())); });
+  return scan(
+      c, checked_axis(c.integer(1), c.placed(0).dim()), 0,
+      [](const Term& x, std::int64_t axis) { return x.with(cumsum(x, axis, x.options())); });
 }
 
 Tensor cumulative_product(Call& c) {
-  return scan(c, checked_axis(c.integer(1), c.placed(0).dim()), 1, [](const Term& x, std::int64_t axis) {
-    return by_doubling(x, axis, [](const Term& a, const Term& b) { return a * b; });
-  });
+  return scan(c, checked_axis(c.integer(1), c.placed(0).dim()), 1,
+              [](const Term& x, std::int64_t axis) {
+                return by_doubling(x, axis, [](const Term& a, const Term& b) { return a * b; });
+              });
 }
 
 Tensor log_cumulative_sum_exp(Call& c) {
@@ -98,14 +104,17 @@ Tensor log_cumulative_sum_exp(Call& c) {
 
 Tensor loss(Call& c, const Term& log_probabilities) {
   const Term labels = c[1];
-  const Term counts = c.given("ignore_index") ? labels.map(ne, c.integer("ignore_index")) : c.full(labels.sizes(), true, kBool);
+  const Term counts = c.given("ignore_index") ? labels.map(ne, c.integer("ignore_index"))
+                                              : c.full(labels.sizes(), true, kBool);
   const Term classes = counts.choose(labels, 0);
   Term weights = counts.to(log_probabilities.dtype());
   if (c.has(2)) weights = weights * index(c[2], {classes}, c.options);
   const Term chosen = c(gather(log_probabilities, 1, classes.unsqueeze(1), c.options)).select(1, 0);
   const Term losses = counts.choose(chosen.map(neg) * weights, 0);
   const int reduction = c.choice("reduction", {"mean", "sum", "none"});
-  return reduction == 2 ? losses : reduction == 1 ? losses.sum({}, false) : losses.sum({}, false) / weights.sum({}, false);
+  return reduction == 2   ? losses
+         : reduction == 1 ? losses.sum({}, false)
+                          : losses.sum({}, false) / weights.sum({}, false);
 }
 
 Tensor cross_entropy(Call& c) {
@@ -122,12 +131,16 @@ constexpr Operator kOperators[] = {
     {"ArgMin", 1, 1, kPlace, [](Call& c) { return place_of(c, argmin); }},
     {"CumProd", 2, 2, "exclusive reverse", cumulative_product},
     {"CumSum", 2, 2, "exclusive reverse", cumulative_sum},
-    {"Hardmax", 1, 1, "axis", [](Call& c) -> Tensor { return along_softmax_axis(c, c[0], hardmax); }},
+    {"Hardmax", 1, 1, "axis",
+     [](Call& c) -> Tensor { return along_softmax_axis(c, c[0], hardmax); }},
     {"LogCumSumExp", 1, 1, "axis", log_cumulative_sum_exp},
-    {"LogSoftmax", 1, 1, "axis", [](Call& c) -> Tensor { return along_softmax_axis(c, c[0], fine_log_softmax); }},
-    {"NegativeLogLikelihoodLoss", 2, 3, "ignore_index reduction", [](Call& c) { return loss(c, c[0]); }},
+    {"LogSoftmax", 1, 1, "axis",
+     [](Call& c) -> Tensor { return along_softmax_axis(c, c[0], fine_log_softmax); }},
+    {"NegativeLogLikelihoodLoss", 2, 3, "ignore_index reduction",
+     [](Call& c) { return loss(c, c[0]); }},
     {"ReduceL1", 1, 2, kAxes, [](Call& c) { return reduce(c, c[0].map(abs), sum); }},
-    {"ReduceL2", 1, 2, kAxes, [](Call& c) { return reduce(c, squares(as_floats(c[0])), sum, sqrt); }},
+    {"ReduceL2", 1, 2, kAxes,
+     [](Call& c) { return reduce(c, squares(as_floats(c[0])), sum, sqrt); }},
     {"ReduceLogSum", 1, 2, kAxes, [](Call& c) { return reduce(c, as_floats(c[0]), sum, log); }},
     {"ReduceLogSumExp", 1, 2, kAxes, [](Call& c) { return reduce(c, as_floats(c[0]), logsumexp); }},
     {"ReduceMax", 1, 2, kAxes, [](Call& c) { return reduce(c, c[0], extreme<true>); }},
@@ -135,14 +148,17 @@ constexpr Operator kOperators[] = {
     {"ReduceMin", 1, 2, kAxes, [](Call& c) { return reduce(c, c[0], extreme<false>); }},
     {"ReduceProd", 1, 2, kAxes, [](Call& c) { return reduce(c, c[0], prod); }},
     {"ReduceSum", 1, 2, kAxes, [](Call& c) { return reduce(c, c[0], sum); }},
-    {"ReduceSumSquare", 1, 2, kAxes, [](Call& c) { return reduce(c, squares(c[0].widened()), sum); }},
-    {"Softmax", 1, 1, "axis", [](Call& c) -> Tensor { return along_softmax_axis(c, c[0], softmax); }},
+    {"ReduceSumSquare", 1, 2, kAxes,
+     [](Call& c) { return reduce(c, squares(c[0].widened()), sum); }},
+    {"Softmax", 1, 1, "axis",
+     [](Call& c) -> Tensor { return along_softmax_axis(c, c[0], softmax); }},
     {"SoftmaxCrossEntropyLoss", 2, 3, "ignore_index reduction", cross_entropy},
 };
 
 }  // namespace
 
-Term along_softmax_axis(const Call& c, const Term& x, Tensor (*function)(const Tensor&, std::int64_t, const OpOptions&)) {
+Term along_softmax_axis(const Call& c, const Term& x,
+                        Tensor (*function)(const Tensor&, std::int64_t, const OpOptions&)) {
   if (c.node.opset >= 13) return c(function(x, c.axis(x.dim(), -1), c.options));
   const std::int64_t axis = c.axis(x.dim(), 1);
   return c(function(x.flatten(axis, -1, c.context), axis, c.options)).reshape(x.sizes());

@@ -5,7 +5,15 @@ namespace plait::onnx {
 namespace {
 
 enum Mode { kNearest, kLinear, kCubic };
-enum Transform { kHalfPixel, kSymmetric, kPytorch, kAlignCorners, kAsymmetric, kCrop, kHalfPixelForNearest };
+enum Transform {
+  kHalfPixel,
+  kSymmetric,
+  kPytorch,
+  kAlignCorners,
+  kAsymmetric,
+  kCrop,
+  kHalfPixelForNearest
+};
 
 /// Keys' cubic with the slope `a` at 1, as two pieces: up to a distance of 1, and from there to 2.
 template <class T>
@@ -24,12 +32,15 @@ struct Axis {
     const auto last = static_cast<double>(inputs - 1);
     const auto steps = static_cast<double>(outputs - 1);
     // A scale is a float32, and so is its quotient. A ratio of sizes is exact, and so are its ties.
-    const auto unscaled = [&](double x) { return is_exact ? x * (last + 1) / length : static_cast<float>(x / scale); };
+    const auto unscaled = [&](double x) {
+      return is_exact ? x * (last + 1) / length : static_cast<float>(x / scale);
+    };
     switch (transform) {
       case kHalfPixel:
         break;
       case kSymmetric:
-        return (last + 1) / 2 * (1 - static_cast<double>(outputs) / length) + unscaled(i + 0.5) - 0.5;
+        return (last + 1) / 2 * (1 - static_cast<double>(outputs) / length) + unscaled(i + 0.5) -
+               0.5;
       case kPytorch:
         if (outputs == 1) return 0;
         break;
@@ -38,7 +49,8 @@ struct Axis {
       case kAsymmetric:
         return unscaled(i);
       case kCrop:
-        return outputs > 1 ? start * last + i * (end - start) * last / steps : (start + end) * last / 2;
+        return outputs > 1 ? start * last + i * (end - start) * last / steps
+                           : (start + end) * last / 2;
       case kHalfPixelForNearest:
         return unscaled(i + 0.5);
     }
@@ -57,12 +69,17 @@ bool is_old(const Call& c) { return c.node.op->is("Upsample") || c.node.opset < 
 
 Ints nearest_sources(const Call& c, const Axis& axis) {
   enum { kTieDown, kTieUp, kDown, kUp };
-  const int rounding = is_old(c) ? (axis.scale < 1 ? kUp : kDown) : c.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+  const int rounding =
+      is_old(c)
+          ? (axis.scale < 1 ? kUp : kDown)
+          : c.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   Ints sources;
   for (std::int64_t i = 0; i < axis.outputs; ++i) {
     const double x = std::clamp(axis.centre(i), 0., static_cast<double>(axis.inputs - 1));
-    sources.push_back(static_cast<std::int64_t>(rounding == kTieDown ? std::ceil(x - 0.5) : rounding == kTieUp ? std::floor(x + 0.5)
-                                                : rounding == kDown ? std::floor(x) : std::ceil(x)));
+    sources.push_back(static_cast<std::int64_t>(rounding == kTieDown ? std::ceil(x - 0.5)
+                                                : rounding == kTieUp ? std::floor(x + 0.5)
+                                                : rounding == kDown  ? std::floor(x)
+                                                                     : std::ceil(x)));
   }
   return sources;
 }
@@ -75,16 +92,19 @@ nn::Taps filter_taps(const Call& c, const Axis& axis, Mode mode) {
   checked_outputs(reach * static_cast<double>(axis.outputs) / 2);
   nn::Taps taps;
   for (std::int64_t i = 0; i < axis.outputs; ++i, taps.end_output()) {
-    const double centre = std::clamp(axis.centre(i), -reach, static_cast<double>(axis.inputs) + reach);
+    const double centre =
+        std::clamp(axis.centre(i), -reach, static_cast<double>(axis.inputs) + reach);
     double total = 0;
-    for (auto at = static_cast<std::int64_t>(std::floor(centre - reach)) + 1; static_cast<double>(at) < centre + reach; ++at) {
+    for (auto at = static_cast<std::int64_t>(std::floor(centre - reach)) + 1;
+         static_cast<double>(at) < centre + reach; ++at) {
       if (excludes && (at < 0 || at >= axis.inputs)) continue;
       const double x = std::abs(static_cast<double>(at) - centre) * narrowing;
       const double weight = mode == kLinear ? 1 - x : x < 1 ? near_cubic(x, a) : far_cubic(x, a);
       add_tap(taps, std::clamp(at, {}, axis.inputs - 1), weight);
       total += weight;
     }
-    for (auto k = static_cast<std::size_t>(taps.starts.back()); k < taps.weights.size(); ++k) taps.weights[k] /= total;
+    for (auto k = static_cast<std::size_t>(taps.starts.back()); k < taps.weights.size(); ++k)
+      taps.weights[k] /= total;
   }
   return taps;
 }
@@ -99,16 +119,23 @@ Term resized(const Call& c, const Term& x, std::int64_t dim, const Axis& axis, M
 }
 
 std::vector<Axis> axes_of(const Call& c, const Dims& dims) {
-  const auto transform = static_cast<Transform>(is_old(c) ? kAsymmetric : c.choice("coordinate_transformation_mode",
-      {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"}));
+  const auto transform = static_cast<Transform>(
+      is_old(c)
+          ? kAsymmetric
+          : c.choice("coordinate_transformation_mode",
+                     {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                      "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"}));
   const Attribute* const listed = c.node.find("scales");
-  const std::vector<double> scales = listed != nullptr ? std::vector<double>(listed->floats.begin(), listed->floats.end()) : c.reals(is_old(c) ? 1 : 2);
+  const std::vector<double> scales =
+      listed != nullptr ? std::vector<double>(listed->floats.begin(), listed->floats.end())
+                        : c.reals(is_old(c) ? 1 : 2);
   const Ints sizes = c.ints(3);
   const std::vector<double> box = transform == kCrop ? c.reals(1) : std::vector<double>();
   if (scales.size() + sizes.size() != dims.size() || (!scales.empty() && !sizes.empty())) {
     refuse("needs either scales or sizes for ", dims.size(), " axes");
   }
-  if (transform == kCrop && (box.size() != 2 * dims.size() || !std::isfinite(std::reduce(box.begin(), box.end())))) {
+  if (transform == kCrop &&
+      (box.size() != 2 * dims.size() || !std::isfinite(std::reduce(box.begin(), box.end())))) {
     refuse("needs a roi of ", 2 * dims.size(), " finite numbers");
   }
   std::vector<Axis> axes;
@@ -116,15 +143,19 @@ std::vector<Axis> axes_of(const Call& c, const Dims& dims) {
     Axis& axis = axes.emplace_back(Axis{transform, c.placed(0).size(dims[i])});
     const auto inputs = static_cast<double>(axis.inputs);
     axis.is_exact = scales.empty();
-    axis.length = axis.is_exact ? static_cast<double>(sizes[i]) : static_cast<float>(inputs * scales[i]);
+    axis.length =
+        axis.is_exact ? static_cast<double>(sizes[i]) : static_cast<float>(inputs * scales[i]);
     axis.scale = axis.is_exact ? axis.length / inputs : scales[i];
     axis.outputs = checked_outputs(axis.length);
     if (axis.inputs == 0 && axis.outputs > 0) refuse(c.placed(0), " has no pixels");
-    if (transform == kCrop) std::tie(axis.start, axis.end) = std::pair(box[i], box[i + dims.size()]);
+    if (transform == kCrop)
+      std::tie(axis.start, axis.end) = std::pair(box[i], box[i + dims.size()]);
   }
   const int policy = c.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == 0 || sizes.empty()) return axes;
-  const double scale = (policy == 1 ? std::ranges::min(axes, {}, &Axis::scale) : std::ranges::max(axes, {}, &Axis::scale)).scale;
+  const double scale = (policy == 1 ? std::ranges::min(axes, {}, &Axis::scale)
+                                    : std::ranges::max(axes, {}, &Axis::scale))
+                           .scale;
   for (Axis& axis : axes) {
     axis.scale = scale;
     axis.length = scale * static_cast<double>(axis.inputs);
@@ -142,28 +173,36 @@ Tensor resize(Call& c) {
   std::optional<Term> inside;
   for (std::size_t i = 0; i < dims.size(); ++i) {
     const Axis& axis = axes[i];
-    if (axis.outputs == axis.inputs && axis.scale == 1 && axis.start == 0 && axis.end == 1) continue;
+    if (axis.outputs == axis.inputs && axis.scale == 1 && axis.start == 0 && axis.end == 1)
+      continue;
     y = axis.outputs == 0 ? y.narrow(dims[i], 0, 0) : resized(c, y, dims[i], axis, mode);
     if (axis.transform != kCrop) continue;
     Ints flags;
-    for (std::int64_t k = 0; k < axis.outputs; ++k) flags.push_back(axis.centre(k) >= 0 && axis.centre(k) <= static_cast<double>(axis.inputs - 1));
+    for (std::int64_t k = 0; k < axis.outputs; ++k)
+      flags.push_back(axis.centre(k) >= 0 &&
+                      axis.centre(k) <= static_cast<double>(axis.inputs - 1));
     const Term here = c.list(flags).to(kBool).along(dims[i], y.dim());
     inside = inside ? *inside & here : here;
   }
   if (inside) y = inside->choose(y, c.real("extrapolation_value", 0));
   if (mode == kNearest || is_floating_type(dtype)) return y.to(dtype);
-  if (element_size(dtype) == 1) y = is_signed_type(dtype) ? y.clamp(INT8_MIN, INT8_MAX) : y.clamp(0, UINT8_MAX);
+  if (element_size(dtype) == 1)
+    y = is_signed_type(dtype) ? y.clamp(INT8_MIN, INT8_MAX) : y.clamp(0, UINT8_MAX);
   return y.map(round).to(dtype);
 }
 
 /// The inputs along one axis that each point of a grid takes, and their weights.
-std::vector<std::pair<Term, Term>> grid_taps(const Call& c, const Term& coordinates, std::int64_t inputs, Mode mode) {
+std::vector<std::pair<Term, Term>> grid_taps(const Call& c, const Term& coordinates,
+                                             std::int64_t inputs, Mode mode) {
   enum { kZeros, kBorder, kReflection };
   const int padding = c.choice("padding_mode", {"zeros", "border", "reflection"});
   const double margin = c.flag("align_corners") ? 0 : 0.5;
   const auto last = static_cast<double>(inputs - 1);
   const double span = last + 2 * margin;
-  const auto reflected = [&](const Term& x) { return span == 0 ? x * 0 : span - margin - ((x + margin).map(remainder, 2 * span) - span).map(abs); };
+  const auto reflected = [&](const Term& x) {
+    return span == 0 ? x * 0
+                     : span - margin - ((x + margin).map(remainder, 2 * span) - span).map(abs);
+  };
   Term x = (coordinates + 1) * (span / 2) - margin;
   if (mode == kNearest) x = x.map(round);
   if (padding == kReflection) x = reflected(x);
@@ -172,7 +211,9 @@ std::vector<std::pair<Term, Term>> grid_taps(const Call& c, const Term& coordina
   std::vector<std::pair<Term, Term>> taps;
   for (int k = mode == kCubic ? -1 : 0; k <= mode; ++k) {
     const Term distance = (x - below - k).map(abs);
-    Term weight = mode != kCubic ? 1 - distance : k == 0 || k == 1 ? near_cubic(distance, -0.75) : far_cubic(distance, -0.75);
+    Term weight = mode != kCubic     ? 1 - distance
+                  : k == 0 || k == 1 ? near_cubic(distance, -0.75)
+                                     : far_cubic(distance, -0.75);
     const Term at = padding == kReflection ? reflected(below + k) : below + k;
     if (padding == kZeros) weight = ((at >= 0) & (at <= last)).choose(weight, 0);
     taps.emplace_back(at.to(kInt64).clamp(0, inputs - 1), weight);
@@ -189,18 +230,22 @@ Tensor grid_sample(Call& c) {
   const Term grid = c[1].widened().reshape({x.size(0), product(spatial), axes});
   constexpr Mode kModes[] = {kLinear, kLinear, kNearest, kCubic, kCubic};
   const Mode mode = kModes[c.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})];
-  std::vector<std::pair<Term, Term>> taps = {{c.range(x.size(0)).unsqueeze(1), c.full({}, 1, grid.dtype())}};
+  std::vector<std::pair<Term, Term>> taps = {
+      {c.range(x.size(0)).unsqueeze(1), c.full({}, 1, grid.dtype())}};
   for (std::int64_t i = 0; i < axes; ++i) {
     const std::int64_t inputs = checked_count("an image's size", x.size(i + 2));
     std::vector<std::pair<Term, Term>> more;
     for (const auto& [at, weight] : grid_taps(c, grid.select(2, axes - 1 - i), inputs, mode)) {
-      for (const auto& [outer, factor] : taps) more.emplace_back(outer * inputs + at, factor * weight);
+      for (const auto& [outer, factor] : taps)
+        more.emplace_back(outer * inputs + at, factor * weight);
     }
     taps = std::move(more);
   }
-  const Term pixels = x.moved(1, axes + 1).reshape({product(with_size(x.sizes(), 1, 1)), x.size(1)});
+  const Term pixels =
+      x.moved(1, axes + 1).reshape({product(with_size(x.sizes(), 1, 1)), x.size(1)});
   Term total = c.full({}, 0, grid.dtype());
-  for (const auto& [at, weight] : taps) total = total + index(pixels, {at}, c.options) * weight.unsqueeze(2);
+  for (const auto& [at, weight] : taps)
+    total = total + index(pixels, {at}, c.options) * weight.unsqueeze(2);
   return total.to(x.dtype()).reshape(joined({x.size(0), spatial, x.size(1)})).moved(axes + 1, 1);
 }
 
@@ -209,11 +254,16 @@ Tensor affine_grid(Call& c) {
   const Dims spatial = part(c.ints(1), 2);
   const std::int64_t axes = std::ssize(spatial);
   expect_sizes(theta, {theta.size(0), axes, axes + 1});
-  const auto column = [&](std::int64_t i) { return theta.select(2, i).reshape(joined({theta.size(0), Dims::filled(axes, 1), axes})); };
+  const auto column = [&](std::int64_t i) {
+    return theta.select(2, i).reshape(joined({theta.size(0), Dims::filled(axes, 1), axes}));
+  };
   Term grid = column(axes);
   for (std::int64_t i = 0; i < axes; ++i) {
-    const double end = c.flag("align_corners") ? 1 : 1 - 1 / static_cast<double>(checked_count("size", spatial[i]));
-    grid = grid + c(linspace(-end, end, spatial[i], c.on(theta.dtype()))).along(i + 1, axes + 2) * column(axes - 1 - i);
+    const double end = c.flag("align_corners")
+                           ? 1
+                           : 1 - 1 / static_cast<double>(checked_count("size", spatial[i]));
+    grid = grid + c(linspace(-end, end, spatial[i], c.on(theta.dtype()))).along(i + 1, axes + 2) *
+                      column(axes - 1 - i);
   }
   return grid;
 }
@@ -221,8 +271,10 @@ Tensor affine_grid(Call& c) {
 constexpr Operator kOperators[] = {
     {"AffineGrid", 2, 2, "align_corners", affine_grid},
     {"GridSample", 2, 2, "align_corners mode padding_mode", grid_sample},
-    {"Resize", 2, 4, "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
-     "extrapolation_value keep_aspect_ratio_policy mode nearest_mode", resize},
+    {"Resize", 2, 4,
+     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
+     "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
+     resize},
     {"Upsample", 1, 2, "mode scales", resize},
 };
 

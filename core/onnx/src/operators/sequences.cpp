@@ -40,10 +40,12 @@ Tensor split_to_sequence(Call& c) {
   const Term x = c[0];
   const std::int64_t axis = c.axis(x.dim(), 0);
   if (x.size(axis) > kMany && (!c.has(1) || c.placed(1).dim() == 0)) {
-    if (!c.has(1) || x.size(axis) / checked_count("split", c.integer(1)) > kMany) unsupported("a sequence of more than 2^20 tensors");
+    if (!c.has(1) || x.size(axis) / checked_count("split", c.integer(1)) > kMany)
+      unsupported("a sequence of more than 2^20 tensors");
   }
   if (!c.has(1)) return give(c, c.flag("keepdims", true) ? split(x, 1, axis) : unbind(x, axis));
-  return give(c, c.placed(1).dim() == 0 ? split(x, c.integer(1), axis) : split(x, Dims(c.ints(1)), axis));
+  return give(
+      c, c.placed(1).dim() == 0 ? split(x, c.integer(1), axis) : split(x, Dims(c.ints(1)), axis));
 }
 
 Tensor concat_from_sequence(Call& c) {
@@ -68,13 +70,16 @@ constexpr Operator kOperators[] = {
     {"ConcatFromSequence", 1, 1, "axis new_axis", concat_from_sequence},
     {"Optional", 0, 1, "type", optional},
     {"OptionalGetElement", 1, 1, "", get_element},
-    {"OptionalHasElement", 0, 1, "", [](Call& c) -> Tensor { return c.full({}, has_element(c), kBool); }},
-    {"SequenceAt", 2, 2, "", [](Call& c) { return c.sequence(0)[position(c, 1, std::ssize(c.sequence(0)) - 1)]; }},
+    {"OptionalHasElement", 0, 1, "",
+     [](Call& c) -> Tensor { return c.full({}, has_element(c), kBool); }},
+    {"SequenceAt", 2, 2, "",
+     [](Call& c) { return c.sequence(0)[position(c, 1, std::ssize(c.sequence(0)) - 1)]; }},
     {"SequenceConstruct", 1, kMany, "", construct},
     {"SequenceEmpty", 0, 0, "dtype", [](Call& c) { return give(c, {}); }},
     {"SequenceErase", 1, 2, "", erase},
     {"SequenceInsert", 2, 3, "", insert},
-    {"SequenceLength", 1, 1, "", [](Call& c) -> Tensor { return c.full({}, c.sequence(0).size(), kInt64); }},
+    {"SequenceLength", 1, 1, "",
+     [](Call& c) -> Tensor { return c.full({}, c.sequence(0).size(), kInt64); }},
     {"SplitToSequence", 1, 2, "axis keepdims", split_to_sequence},
 };
 

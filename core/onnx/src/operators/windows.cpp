@@ -17,16 +17,23 @@ Dims per_axis(const Call& c, std::string_view name, std::size_t count, std::int6
 
 std::vector<Window> windows_of(const Call& c, const Dims& inputs, const Dims& kernel) {
   const std::size_t axes = inputs.size();
-  if (kernel.size() != axes) refuse("the kernel ", kernel, " does not suit the image's sizes ", inputs);
+  if (kernel.size() != axes)
+    refuse("the kernel ", kernel, " does not suit the image's sizes ", inputs);
   const Dims strides = per_axis(c, "strides", axes, 1);
   const Dims dilations = per_axis(c, "dilations", axes, 1);
   const Dims pads = per_axis(c, "pads", 2 * axes, 0);
   enum { kGiven, kValid, kUpper, kLower, kEmpty };
-  const int padding = c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""}) % kEmpty;
+  const int padding =
+      c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""}) % kEmpty;
   std::vector<Window> windows;
   for (std::size_t i = 0; i < axes; ++i) {
-    Window w = {checked_count("an image's size", inputs[i], 0), checked_count("the kernel", kernel[i]), strides[i], dilations[i],
-                padding == kGiven ? pads[i] : 0, padding == kGiven ? pads[i + axes] : 0, 0};
+    Window w = {checked_count("an image's size", inputs[i], 0),
+                checked_count("the kernel", kernel[i]),
+                strides[i],
+                dilations[i],
+                padding == kGiven ? pads[i] : 0,
+                padding == kGiven ? pads[i + axes] : 0,
+                0};
     if (padding >= kUpper) {
       const std::int64_t last = (w.inputs - 1) / w.stride * w.stride;
       const std::int64_t total = std::max<std::int64_t>(last + w.reach() - w.inputs, 0);
@@ -34,7 +41,8 @@ std::vector<Window> windows_of(const Call& c, const Dims& inputs, const Dims& ke
       w.after = total - w.before;
     }
     const bool overhangs = c.flag("ceil_mode") && padding <= kValid;
-    const std::int64_t room = w.inputs + w.before + w.after - w.reach() + (overhangs ? w.stride - 1 : 0);
+    const std::int64_t room =
+        w.inputs + w.before + w.after - w.reach() + (overhangs ? w.stride - 1 : 0);
     if (room < 0) refuse("the kernel ", kernel, " does not fit the image's sizes ", inputs);
     w.outputs = room / w.stride + 1;
     if (overhangs && (w.outputs - 1) * w.stride >= w.inputs + w.before) --w.outputs;
@@ -50,12 +58,14 @@ Dims each(const std::vector<Window>& windows, std::int64_t Window::*member) {
 }
 
 void add_tap(nn::Taps& taps, std::int64_t source, double weight) {
-  if (std::ssize(taps.sources) == kMostTaps) unsupported("an axis whose windows hold more than 2^26 inputs in all");
+  if (std::ssize(taps.sources) == kMostTaps)
+    unsupported("an axis whose windows hold more than 2^26 inputs in all");
   taps.add(source, weight);
 }
 
 std::int64_t checked_outputs(double outputs) {
-  if (!(outputs >= 0 && outputs <= kMostTaps)) refuse("an axis would get ", outputs, " entries; it may have up to 2^26");
+  if (!(outputs >= 0 && outputs <= kMostTaps))
+    refuse("an axis would get ", outputs, " entries; it may have up to 2^26");
   return static_cast<std::int64_t>(outputs);
 }
 
