@@ -54,7 +54,7 @@ class ConvolutionProduct : public Product {
     batch = is_depthwise() ? 1 : windows.groups;
     rows = plan.rows.numel;
     columns = plan.outputs / batch;
-    depth = plan.inputs;
+    depth = plan.inputs / (windows.is_winograd ? detail::kWinogradPoints : 1);
     activation = plan.activation;
     activates_last = plan.activates_last;
     ceiling = plan.ceiling;
@@ -142,6 +142,7 @@ template <>
 void plait::detail::CpuBackend::run(const LinearPlan& plan, const Launch& launch) {
   if (plan.windows != nullptr) {
     const cpu::ConvolutionProduct product(plan);
+    if (plan.windows->is_winograd) return multiply_by_winograd(product, launch.context);
     return (product.is_depthwise() ? cpu::multiply_depthwise : cpu::multiply_by_tiles)(
         product, launch.context);
   }

@@ -38,7 +38,7 @@ class Driver {
         rows_(even_part(product.rows,
                         std::min(is_deep_ ? kMostRows : 8 * kMostRows,
                                  kMostWork / columns_ / (product.depth + 1)),
-                        kTileRows)),
+                        method.row_multiple)),
         sums_bytes_((is_deep_ ? rows_ : method.strip_rows) * pitch_),
         workers_(context, work(), product.batch * panels_ * ceil_div(product.rows, kTileRows),
                  round_up(method.own_bytes, kCacheLine) + pitch_ + sums_bytes_ * (is_long_ ? 3 : 1),
@@ -71,13 +71,14 @@ class Driver {
       return tasks % threads != 0 && tasks < 8 * threads;
     };
     while (is_uneven(product_.batch * down * across)) {
-      const bool may_cut_rows = product_.rows / (down + 1) >= kTileRows;
+      const bool may_cut_rows = product_.rows / (down + 1) >= method_.row_multiple;
       if (across == panels_ && !may_cut_rows) break;
       // Cutting the rows loads the right side again, which costs more than reading the left again.
       const bool is_tall = product_.rows / down > 4 * product_.columns / across;
       ++(across == panels_ || (may_cut_rows && is_tall) ? down : across);
     }
-    const std::int64_t rows = std::min(rows_, round_up(ceil_div(product_.rows, down), kTileRows));
+    const std::int64_t rows =
+        std::min(rows_, round_up(ceil_div(product_.rows, down), method_.row_multiple));
     return {rows, ceil_div(product_.rows, rows), across};
   }
 
@@ -128,7 +129,7 @@ class Driver {
       is_last = end == product_.depth;
       method_.load(block);
       for (std::int64_t row = 0, rows = 0; row < block.sums.rows; row += rows) {
-        rows = std::min(even_part(block.sums.rows - row, method_.strip_rows, kTileRows),
+        rows = std::min(even_part(block.sums.rows - row, method_.strip_rows, method_.row_multiple),
                         block.sums.rows - row);
         Block strip = block;
         strip.row += row;

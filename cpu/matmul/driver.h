@@ -64,6 +64,8 @@ class Method {
 
   /// The largest block. Its depth alone may change the results. A strip has whole tiles.
   std::int64_t columns = kPanelRows, depth = 1, strip_rows = kTileRows;
+  /// Rows are cut at multiples of this, which `strip_rows` is too.
+  std::int64_t row_multiple = kTileRows;
   /// Whether a block with a panel that is cut short must have no other.
   bool keeps_panels_whole = false;
   std::int64_t own_bytes = 0, shared_bytes = 0;

@@ -110,6 +110,49 @@ void finish(const Sums& sums, const Finish& steps) {
   finish_with<false>(sums, how);
 }
 
+// The points are 0, 1, -1, 2, -2 and infinity, as in core/src/nn/filters.cpp.
+
+void spread_points(std::byte* points, std::int64_t pitch, const std::byte* const* inputs,
+                   std::int64_t count) {
+  const float* const x[] = {floats(inputs[0]), floats(inputs[1]), floats(inputs[2]),
+                            floats(inputs[3]), floats(inputs[4]), floats(inputs[5])};
+  for (std::int64_t k = 0; k < count; k += kLanes) {
+    const auto put = [&](int point, Vector v) HWY_ATTR {
+      write(reinterpret_cast<float*>(points + point * pitch) + k, v);
+    };
+    const Vector d[] = {read(x[0] + k), read(x[1] + k), read(x[2] + k),
+                        read(x[3] + k), read(x[4] + k), read(x[5] + k)};
+    const Vector even = d[4] - d[2];
+    const Vector odd = d[3] - d[1];
+    const Vector far_even = mul_add(constant(-4), d[2], d[4]);
+    const Vector far_odd = mul_add(constant(-4), d[1], d[3]);
+    put(0, mul_add(constant(4), d[0] - d[2], even));
+    put(1, far_even + far_odd);
+    put(2, far_even - far_odd);
+    put(3, mul_add(constant(2), odd, even));
+    put(4, mul_add(constant(-2), odd, even));
+    put(5, mul_add(constant(-4), odd, d[5] - d[3]));
+  }
+}
+
+void join_points(float* const* outputs, const std::byte* points, std::int64_t pitch,
+                 std::int64_t count, bool adds) {
+  float* const y[] = {outputs[0], outputs[1], outputs[2], outputs[3]};
+  for (std::int64_t k = 0; k < count; k += kLanes) {
+    const auto m = [&](int point) HWY_ATTR { return read(floats(points + point * pitch) + k); };
+    const auto put = [&](float* out, Vector v) HWY_ATTR {
+      if (out != nullptr) write(out + k, adds ? v + read(out + k) : v);
+    };
+    const Vector even[] = {m(1) + m(2), m(3) + m(4)};
+    const Vector odd[] = {m(1) - m(2), m(3) - m(4)};
+    const Vector ends[] = {m(0), m(5)};
+    put(y[0], ends[0] + even[0] + even[1]);
+    put(y[1], mul_add(constant(2), odd[1], odd[0]));
+    put(y[2], mul_add(constant(4), even[1], even[0]));
+    put(y[3], mul_add(constant(8), odd[1], odd[0]) + ends[1]);
+  }
+}
+
 using Shorts = hn::ScalableTag<std::int16_t>;
 using Ints = hn::ScalableTag<std::int32_t>;
 
@@ -227,7 +270,8 @@ void multiply_pairs(const Sums& sums, const Matrix& left, const std::int16_t* pa
 }
 
 const FusedKernels* fused() {
-  static constexpr FusedKernels kKernels = {multiply_channels, finish, widen_row, widen_panel,
+  static constexpr FusedKernels kKernels = {multiply_channels, finish,    spread_points,
+                                            join_points,       widen_row, widen_panel,
                                             multiply_pairs};
   return &kKernels;
 }

@@ -25,6 +25,15 @@ struct FusedKernels {
                             std::int64_t panel_pitch);
   void (*finish)(const Sums& sums, const Finish& finish);
 
+  // Winograd's transforms, of float32. Points lie `pitch` bytes apart.
+
+  /// From six inputs. `count` is a multiple of 8.
+  void (*spread_points)(std::byte* points, std::int64_t pitch, const std::byte* const* inputs,
+                        std::int64_t count);
+  /// To four outputs with room for whole panels, any of which may be null.
+  void (*join_points)(float* const* outputs, const std::byte* points, std::int64_t pitch,
+                      std::int64_t count, bool adds);
+
   // Integers are multiplied as pairs of int16, and a depth is filled up to whole pairs with 0.
 
   /// A row of int8 or uint8 codes, less their zero point.

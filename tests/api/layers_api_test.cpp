@@ -26,13 +26,14 @@ TEST_F(LayersApi, MappedFileStays) {
 }
 
 TEST_F(LayersApi, ConvolvingResamplingAndCodesStay) {
-  const nn::Filters filters(ones({1, 1, 2}), 1, Context());
+  const nn::Filters filters(
+      ones({1, 1, 2}),
+      nn::FilterOptions{.groups = 1, .stride = 1, .dilation = 1, .may_transform = false},
+      Context());
   EXPECT_EQ(filters.sizes(), Dims(1, 1, 2));
   const Tensor out = empty({1, 1, 2});
   nn::convolve(out, ones({1, 1, 2}), filters,
-               nn::ConvolveOptions{.stride = 1,
-                                   .dilation = 1,
-                                   .padding = 1,
+               nn::ConvolveOptions{.padding = 1,
                                    .bias = {},
                                    .activation = nn::Activation::None,
                                    .residual = {},

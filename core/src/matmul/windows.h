@@ -5,6 +5,11 @@
 
 namespace plait::detail {
 
+/// Winograd's F(4, 3).
+inline constexpr std::int64_t kWinogradOutputs = 4;
+inline constexpr std::int64_t kWinogradTaps = 3;
+inline constexpr std::int64_t kWinogradPoints = 6;
+
 struct WindowAxis {
   std::int64_t inputs = 1, outputs = 1, kernel = 1, stride = 1, dilation = 1, padding = 0;
   /// Bytes from one input to the next.
@@ -21,6 +26,8 @@ struct Windows {
   std::int64_t image_step;
   /// Each group is a product of its own, over `channels` of the input's.
   std::int64_t groups, channels;
+  /// If so, a row of the weight is [points, lines of the kernel, triples of a line, channels].
+  bool is_winograd;
   WindowAxis axes[kAxes] = {};
 };
 

@@ -16,11 +16,13 @@ struct FiltersState {
 
   Dims sizes;
   std::int64_t groups;
+  Dims stride, dilation;
   ScalarType dtype;
   Device device;
   /// [C_out, kernel.. * C_in / groups]: a weight for the CPU's kernels, and else a tensor.
   nn::Weight weight = {};
   Tensor matrix = {};
+  bool is_winograd = false;
 };
 
 }  // namespace plait::detail
@@ -41,6 +43,42 @@ Tensor channels_last(const Tensor& x) {
   for (std::int64_t d = 2; d < x.dim(); ++d) order.push_back(d);
   order.push_back(1);
   return x.permute(order);
+}
+
+bool suits_winograd(const FiltersState& filters) {
+  // With fewer channels the transforms cost more than they save. Layers with more have few pixels,
+  // and wait for their weights.
+  constexpr std::int64_t kLeastChannels = 16;
+  constexpr std::int64_t kMostPairs = 256 * 256;
+  constexpr std::int64_t kMostDilation = 16;
+  const Dims& sizes = filters.sizes;
+  return filters.groups == 1 && filters.stride.back() == 1 &&
+         filters.dilation.back() <= kMostDilation && (sizes.back() == 3 || sizes.back() >= 5) &&
+         sizes[1] % 8 == 0 && std::min(sizes[0], sizes[1]) >= kLeastChannels &&
+         sizes[0] * sizes[1] <= kMostPairs;
+}
+
+/// From [C_out, kernel.., C_in] to what `Windows::is_winograd` describes. Each three places along a
+/// line are a polynomial, which is taken at 0, 1, -1, 2, -2 and infinity, and scaled.
+Tensor at_winograd_points(const Tensor& weight, const Context& context) {
+  using detail::kWinogradPoints;
+  using detail::kWinogradTaps;
+  constexpr float kSixth = 1.F / 6;
+  static constexpr float kPowers[kWinogradPoints][kWinogradTaps] = {
+      {0.25, 0, 0},
+      {-kSixth, -kSixth, -kSixth},
+      {-kSixth, kSixth, -kSixth},
+      {kSixth / 4, kSixth / 2, kSixth},
+      {kSixth / 4, -kSixth / 2, kSixth},
+      {0, 0, 1}};
+  const std::int64_t added = detail::round_up(weight.size(-2), kWinogradTaps) - weight.size(-2);
+  const Tensor triples =
+      functional::pad(weight, {0, 0, 0, added}, functional::PadMode::Constant, 0, context)
+          .reshape({weight.size(0), -1, kWinogradTaps, weight.size(-1)}, context)
+          .transpose(1, 2)
+          .flatten(2, -1, context);
+  return matmul(plait::from_blob(kPowers[0], {kWinogradPoints, kWinogradTaps}), triples, {context})
+      .flatten(1, -1, context);
 }
 
 /// `out`, `x` and `residual` are channels-last from here on.
@@ -139,7 +177,8 @@ struct Convolution {
 
 }  // namespace
 
-Filters::Filters(const Tensor& weight, std::int64_t groups, const Context& context) {
+Filters::Filters(const Tensor& weight, const FilterOptions& options, const Context& context) {
+  const std::int64_t groups = options.groups;
   Operation call("Filters", context);
   call.input("weight", weight, detail::kFloats | detail::DtypeSet{kInt32, kInt64});
   call.rank("weight", weight, 3, 2 + Windows::kAxes, "[C_out, C_in / groups, 1 to 3 more]");
@@ -148,14 +187,22 @@ Filters::Filters(const Tensor& weight, std::int64_t groups, const Context& conte
     call.refuse("weight ", weight, " is empty, has 2^31 values or more, or does not make ", groups,
                 " groups");
   }
-  FiltersState state = {weight.sizes(), groups, weight.dtype(), weight.device()};
+  FiltersState state = {weight.sizes(),
+                        groups,
+                        per_axis(call, "stride", options.stride, weight.dim() - 2, 1),
+                        per_axis(call, "dilation", options.dilation, weight.dim() - 2, 1),
+                        weight.dtype(),
+                        weight.device()};
   const Tensor moved = channels_last(weight);
   const bool has_kernels = weight.is_cpu() && detail::is_kernel_float(weight.dtype());
   const bool is_depthwise = groups == weight.size(0) && weight.size(1) == 1;
   const bool packs = has_kernels && (groups == 1 || is_depthwise ||
                                      weight.size(0) / groups % detail::kPanelRows == 0);
   const ScalarType type = detail::compute_type(weight.dtype());
-  if (packs) {
+  state.is_winograd = has_kernels && options.may_transform && suits_winograd(state);
+  if (state.is_winograd) {
+    state.weight = Weight(at_winograd_points(moved, context)).packed(context);
+  } else if (packs) {
     state.weight = Weight(Temporary(call, moved, type)->flatten(1)).packed(context);
   } else {
     state.matrix = empty(moved.sizes(), {.dtype = type,
@@ -202,21 +249,20 @@ void convolve(const Tensor& out, const Tensor& x, const Filters& filters,
                            is_floating_type(type))) {
     call.refuse("a ceiling needs Relu and floats, and must not be negative");
   }
-  const Dims stride = per_axis(call, "stride", options.stride, spatial, 1);
-  const Dims dilation = per_axis(call, "dilation", options.dilation, spatial, 1);
+
   const Dims padding = per_axis(call, "padding", options.padding, spatial, 0);
   Convolution job = {call,
                      state,
                      options,
                      channels_last(x),
                      options.residual.defined() ? channels_last(options.residual) : Tensor(),
-                     {nullptr, 0, state.groups, state.sizes[1]}};
+                     {nullptr, 0, state.groups, state.sizes[1], state.is_winograd}};
   for (std::int64_t i = 0; i < spatial; ++i) {
     if (std::max(x.size(i + 2), out.size(i + 2)) > INT32_MAX) {
       call.refuse("the sizes of ", x, " and ", out, " must be below 2^31");
     }
-    job.axis(i) = {x.size(i + 2), out.size(i + 2), state.sizes[i + 2],
-                   stride[i],     dilation[i],     padding[i]};
+    job.axis(i) = {x.size(i + 2),   out.size(i + 2),   state.sizes[i + 2],
+                   state.stride[i], state.dilation[i], padding[i]};
   }
   call.produce(out, {out.dtype(), out.sizes()}, [&](const Tensor& to) {
     call.write_dense(channels_last(to), type, [&](const Tensor& dense) {

@@ -23,11 +23,10 @@ class Convolve : public DeviceTest {
 PLAIT_TEST_ON_EVERY_DEVICE(Convolve);
 
 /// One place of the kernel at a time, in float64, over `x` padded far enough.
-Tensor summed_by_places(const Tensor& x, const Tensor& weight, const nn::ConvolveOptions& options,
-                        const Dims& sizes) {
+Tensor summed_by_places(const Tensor& x, const Tensor& weight, const nn::FilterOptions& options,
+                        const Dims& padding, const Dims& sizes) {
   const std::int64_t groups = x.size(1) / weight.size(1);
-  const Tensor padded =
-      functional::pad(x.to(kFloat64), {options.padding[1], 16, options.padding[0], 16});
+  const Tensor padded = functional::pad(x.to(kFloat64), {padding[1], 32, padding[0], 16});
   Tensor sums =
       zeros({sizes[0], groups, sizes[1] / groups, sizes[2] * sizes[3]}, {.dtype = kFloat64});
   for (std::int64_t place = 0; place < weight.size(2) * weight.size(3); ++place) {
@@ -46,31 +45,29 @@ TEST_P(Convolve, IsASumOverThePlacesOfTheKernel) {
   struct Case {
     std::int64_t groups;
     Dims weight, stride, dilation, padding;
+    std::int64_t width = 9;
   };
   for (const Case& c :
-       {Case{1, {20, 3, 3, 4}, {2, 1}, {1, 1}, {1, 3}},  // lines of the kernel are runs
-        {1, {5, 130, 2, 3}, {1, 2}, {2, 3}, {0, 2}},     // deeper than a block
-        {1, {17, 6, 1, 1}, {1, 1}, {1, 1}, {0, 0}},      // the image is the left side
-        {1, {48, 32, 3, 3}, {1, 1}, {1, 1}, {1, 1}},     // the commonest kernel
-        {2, {32, 3, 2, 2}, {1, 1}, {1, 1}, {1, 0}},      // packed groups
-        {3, {6, 2, 1, 1}, {1, 1}, {1, 1}, {0, 0}},       // groups that fill no panel
-        {27, {27, 1, 3, 3}, {1, 1}, {1, 1}, {1, 1}},     // depthwise
+       {Case{1, {20, 3, 3, 4}, {2, 1}, {1, 1}, {1, 3}},    // lines of the kernel are runs
+        {1, {5, 130, 2, 3}, {1, 2}, {2, 3}, {0, 2}},       // deeper than a block
+        {1, {17, 6, 1, 1}, {1, 1}, {1, 1}, {0, 0}},        // the image is the left side
+        {1, {48, 32, 3, 3}, {1, 1}, {1, 1}, {1, 1}},       // by Winograd's method
+        {1, {19, 72, 2, 7}, {2, 1}, {1, 3}, {0, 9}, 103},  // and along lines that strips cut
+        {2, {32, 3, 2, 2}, {1, 1}, {1, 1}, {1, 0}},        // packed groups
+        {3, {6, 2, 1, 1}, {1, 1}, {1, 1}, {0, 0}},         // groups that fill no panel
+        {27, {27, 1, 3, 3}, {1, 1}, {1, 1}, {1, 1}},       // depthwise
         {16, {16, 1, 2, 5}, {2, 2}, {1, 2}, {3, 4}}}) {
-    const Dims sizes = {2, c.weight[0], 5, 9};
-    const Tensor x = noise({2, c.groups * c.weight[1], 5, 9});
+    const Dims sizes = {2, c.weight[0], 5, c.width};
+    const Tensor x = noise({2, c.groups * c.weight[1], 5, c.width});
     const Tensor weight = noise(c.weight) / 4;
     const Tensor bias = noise(c.weight[0]);
     const Tensor residual = noise(sizes);
-    nn::ConvolveOptions options = {c.stride,
-                                   c.dilation,
-                                   c.padding,
-                                   bias.to(device()),
-                                   nn::Activation::Relu,
-                                   residual.to(device()),
-                                   false,
-                                   3};
-    const Tensor sums = summed_by_places(x, weight, options, sizes) + bias.view({-1, 1, 1});
-    const nn::Filters filters(weight.to(device()), c.groups);
+    const nn::FilterOptions geometry = {c.groups, c.stride, c.dilation, true};
+    nn::ConvolveOptions options = {
+        c.padding, bias.to(device()), nn::Activation::Relu, residual.to(device()), false, 3};
+    const Tensor sums =
+        summed_by_places(x, weight, geometry, c.padding, sizes) + bias.view({-1, 1, 1});
+    const nn::Filters filters(weight.to(device()), geometry);
     on_every_target([&] {
       options.activates_last = !options.activates_last;
       const Tensor out =
@@ -89,7 +86,7 @@ TEST_P(Convolve, RefusesSizesThatDoNotSuitTheFilters) {
                nn::convolve(empty({1, 4, 5}, on_device()), ones({1, 2, 6}, on_device()), filters));
   EXPECT_ERROR(InvalidArgument, "out f32[1, 3, 5]",
                nn::convolve(empty({1, 3, 5}, on_device()), ones({1, 3, 6}, on_device()), filters));
-  EXPECT_ERROR(InvalidArgument, "3 groups", nn::Filters(ones({4, 3, 2}), 3));
+  EXPECT_ERROR(InvalidArgument, "3 groups", nn::Filters(ones({4, 3, 2}), {3}));
 }
 
 TEST_P(Convolve, AProductOfCodesIsThatOfTheirIntegers) {

@@ -17,12 +17,24 @@ struct FiltersState;
 
 namespace nn {
 
+struct FilterOptions {
+  std::int64_t groups = 1;
+  /// Each has an entry for all spatial axes, or one for each.
+  Dims stride = 1;
+  Dims dilation = 1;
+  /// Lets the CPU use Winograd's method where that is faster. The weights then take up to twice the
+  /// memory, rounding errors are a few times as large, and an input that is not finite spoils up to
+  /// five more outputs on its line.
+  bool may_transform = false;
+};
+
 /// A convolution's weights, copied into the order in which their device multiplies them fastest.
 /// Copies are cheap, and any number of threads may use one.
 class PLAIT_API Filters {
  public:
   /// `weight` is [C_out, C_in / groups, kernel..], with one to three axes in the kernel.
-  explicit Filters(const Tensor& weight, std::int64_t groups = 1, const Context& context = {});
+  explicit Filters(const Tensor& weight, const FilterOptions& options = {},
+                   const Context& context = {});
 
   /// Those of `weight`.
   Dims sizes() const;
@@ -34,9 +46,6 @@ class PLAIT_API Filters {
 };
 
 struct ConvolveOptions {
-  /// Each has an entry for all spatial axes, or one for each.
-  Dims stride = 1;
-  Dims dilation = 1;
   /// Zeros before the start. After the end there are as many as the sizes of `out` call for.
   Dims padding = 0;
   /// [C_out]

@@ -15,10 +15,17 @@ Term image(const Call& c, std::int64_t batch, std::int64_t channels, const Dims&
 }
 
 std::any filters_of(const Call& c, const Tensor& weight) {
+  expect_rank(weight, 3, 5);
   const Ints kernel = c.ints("kernel_shape");
   if (!kernel.empty() && Dims(kernel) != part(weight.sizes(), 2))
     refuse("kernel_shape is not that of the weight ", weight);
-  return nn::Filters(weight, c.positive("group", 1), c.context);
+  const std::size_t axes = weight.dim() - 2;
+  // Sums of codes stay exact.
+  const bool may_transform = c.is_loading() && c.node.op->is("Conv");
+  return nn::Filters(weight,
+                     {c.positive("group", 1), per_axis(c, "strides", axes, 1),
+                      per_axis(c, "dilations", axes, 1), may_transform},
+                     c.context);
 }
 
 /// The epilogue is fused unless the residual makes the result larger.
@@ -28,8 +35,7 @@ Term convolved(Call& c, const Term& x, const Tensor& bias) {
   expect_rank(x, std::ssize(sizes), std::ssize(sizes));
   const std::vector<Window> windows = windows_of(c, part(x.sizes(), 2), part(sizes, 2));
   const Term y = image(c, x.size(0), sizes[0], each(windows, &Window::outputs), x.dtype());
-  nn::ConvolveOptions options = {each(windows, &Window::stride), each(windows, &Window::dilation),
-                                 each(windows, &Window::before), bias};
+  nn::ConvolveOptions options = {each(windows, &Window::before), bias};
   const std::optional<nn::LinearOptions> steps = fused_steps(c, y.sizes(), {});
   if (steps) {
     options.activation = steps->activation;
@@ -98,7 +104,7 @@ std::any prepare_phases(Call& c) {
       c.has(2)
           ? c[2].reshape({groups, 1, weight.size(1)}).expand({-1, product(strides), -1}).reshape(-1)
           : Tensor();
-  return Phases{nn::Filters(filters, groups, c.context), bias, kernel, weight.size(1)};
+  return Phases{nn::Filters(filters, {groups}, c.context), bias, kernel, weight.size(1)};
 }
 
 Tensor transposed_convolution(Call& c) {
@@ -157,8 +163,7 @@ Tensor causal_convolution(Call& c) {
   const auto activation = c.choice("activation", {"none", "silu", "swish"}) == 0
                               ? nn::Activation::None
                               : nn::Activation::Silu;
-  nn::convolve(y, all, filters,
-               {.dilation = dilation, .bias = c.optional(2), .activation = activation}, c.context);
+  nn::convolve(y, all, filters, {.bias = c.optional(2), .activation = activation}, c.context);
   return y;
 }
 
@@ -166,7 +171,12 @@ constexpr const char* kAttributes = "auto_pad dilations group kernel_shape pads 
 
 constexpr Operator kOperators[] = {
     {"CausalConvWithState", 2, 4, "activation dilation", causal_convolution, 0,
-     [](Call& c) { return std::any(nn::Filters(c[1], c.placed(1).size(0), c.context)); }, 0b10},
+     [](Call& c) {
+       return std::any(
+           nn::Filters(c[1], {.groups = c.placed(1).size(0), .dilation = c.positive("dilation", 1)},
+                       c.context));
+     },
+     0b10},
     {"Conv", 2, 3, kAttributes, [](Call& c) -> Tensor { return convolved(c, c[0], c.optional(2)); },
      kProduct, [](Call& c) { return filters_of(c, c[1]); }, 0b10},
     {"ConvInteger", 2, 4, kAttributes, integer_convolution<kInt32>, 0, prepare_codes<kInt32, 1, 3>,
