@@ -171,21 +171,10 @@ void multiply_tiles_of(const Sums& sums, const Matrix& left, const Panels& right
 
 void multiply_tiles(const Sums& sums, const Matrix& left, const Panels& right) {
   if (right.dtype == kFloat64) return multiply_tiles_of<double>(sums, left, right);
+  if (right.dtype == kInt8) return multiply_tiles_of<std::int8_t>(sums, left, right);
+  if (right.dtype == kFloat8_e4m3fn) return multiply_tiles_of<Float8_e4m3fn>(sums, left, right);
   detail::dispatch_kernel_float(right.dtype, []<class T>() { return &multiply_tiles_of<T>; })(
       sums, left, right);
-}
-
-template <class T>
-void multiply_codes_of(const Sums& sums, const Matrix& left, const Panels& right) {
-  const std::int64_t panels = ceil_div(sums.columns, kPanelRows);
-  const Lookahead own = {right.ahead, right.step};
-  multiply_across<T, 1, 4>(sums, left, right, 0, 0, panels - panels % 4, own);
-  multiply_across<T, 1, 1>(sums, left, right, 0, panels - panels % 4, panels, own);
-}
-
-void multiply_codes(const Sums& sums, const Matrix& left, const Panels& right) {
-  (right.dtype == kInt8 ? multiply_codes_of<std::int8_t>
-                        : multiply_codes_of<Float8_e4m3fn>)(sums, left, right);
 }
 
 /// The sum of the lanes of each of four vectors.
@@ -362,8 +351,7 @@ void pack_panels(std::byte* out, const Matrix& right, std::int64_t columns, std:
 }
 
 const ProductKernels* products() {
-  static constexpr ProductKernels kKernels = {multiply_tiles, multiply_codes, multiply_dots,
-                                              pack_panels};
+  static constexpr ProductKernels kKernels = {multiply_tiles, multiply_dots, pack_panels};
   return &kKernels;
 }
 

@@ -47,10 +47,8 @@ inline constexpr float kFloat8Shortfall = 256;
 
 struct ProductKernels {
   /// `left` has any strides, and is float64 if `right` is. Else it is float32, and `right` may have
-  /// 16 bits.
+  /// 16 bits, or be int8, or float8_e4m3fn, which counts `kFloat8Shortfall` times too little.
   void (*multiply_tiles)(const Sums& sums, const Matrix& left, const Panels& right);
-  /// The same for one row, by int8, or by float8_e4m3fn over `kFloat8Shortfall`.
-  void (*multiply_codes)(const Sums& sums, const Matrix& left, const Panels& right);
   /// For a few rows of float32 by floats that need no packing. Both have adjacent elements.
   void (*multiply_dots)(const Sums& sums, const Matrix& left, const Matrix& right,
                         std::int64_t ahead);

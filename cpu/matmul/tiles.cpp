@@ -145,18 +145,19 @@ class Dots : public ExactMethod {
   Kernel kernel_;
 };
 
-/// For the fewest rows, by packed codes. It scales their sums, and so stores no weight.
+/// For a few rows, by packed codes. It scales their sums, and so stores no weight.
 class Codes : public ExactMethod {
  public:
   static bool suits(const Product& product, const WeightView& right) {
     const ScalarType dtype = right.data.first.dtype;
-    return product.rows <= kFewestRows && right.is_packed && right.scales != nullptr &&
+    return product.rows <= kRows && right.is_packed && right.scales != nullptr &&
            right.zero_points == nullptr && (dtype == kInt8 || dtype == kFloat8_e4m3fn);
   }
 
   explicit Codes(const Product& product) {
     depth = kLongDepth;
     columns = kColumns;
+    strip_rows = kRows;
     make_room(product, 0);
   }
 
@@ -173,22 +174,26 @@ class Codes : public ExactMethod {
       steps = std::min(sums.depth - k, right.block_columns - (strip.k + k) % right.block_columns);
       const Row codes =
           right.data.from(strip.column / kPanelRows, (strip.k + k) * kPanelRows).first;
+      float factors[kColumns];
+      for (std::int64_t i = 0; i < sums.columns; ++i) factors[i] = scales[i][run] * factor;
+      float parts[kRows][kColumns];
+      kernels_.multiply_tiles(
+          {reinterpret_cast<std::byte*>(parts), sizeof parts[0], sums.rows, sums.columns, steps,
+           false},
+          left.from(0, k),
+          {codes.data, codes.dtype, kPanelRows, right.data.pitch, true, 8 * kCacheLine});
       for (std::int64_t row = 0; row < sums.rows; ++row) {
-        float parts[kColumns];
-        kernels_.multiply_codes(
-            {reinterpret_cast<std::byte*>(parts), 0, 1, sums.columns, steps, false},
-            left.from(row, k),
-            {codes.data, codes.dtype, kPanelRows, right.data.pitch, true, 8 * kCacheLine});
         auto* const out = reinterpret_cast<float*>(sums.data + row * sums.pitch);
         if (k == 0 && !sums.adds) std::fill_n(out, sums.columns, 0.F);
-        for (std::int64_t i = 0; i < sums.columns; ++i)
-          out[i] += parts[i] * scales[i][run] * factor;
+        for (std::int64_t i = 0; i < sums.columns; ++i) out[i] += parts[row][i] * factors[i];
       }
     }
   }
 
  private:
-  static constexpr std::int64_t kColumns = 4 * kPanelRows;  // one tile
+  // Each tile converts the codes again, which for more rows costs more than storing them.
+  static constexpr std::int64_t kRows = 3 * kTileRows;
+  static constexpr std::int64_t kColumns = 4 * kPanelRows;  // the widest tile
 };
 
 class Tiles : public ExactMethod {

@@ -8,6 +8,10 @@
 #include "tools/cli/progress.h"
 #include "tools/cli/text.h"
 
+#ifdef PLAIT_HAS_MODELS
+#include <plait/models/convert.h>
+#endif
+
 namespace plait::cli {
 namespace {
 
@@ -108,6 +112,25 @@ void warn_of_overflows(const ConvertReport& report, ScalarType dtype) {
                 (is_float8_type(dtype) ? "; --scale channel avoids that" : ""));
 }
 
+/// `warning` is left empty unless there is one.
+ConvertReport convert_file_or_model(const std::filesystem::path& input,
+                                    const std::filesystem::path& output,
+                                    const io::ConvertOptions& options,
+                                    [[maybe_unused]] std::string& warning) {
+#ifdef PLAIT_HAS_MODELS
+  std::error_code ignored;
+  if (std::filesystem::is_directory(input, ignored) && output.extension() == ".gguf") {
+    const auto [report, context] = models::convert_to_gguf(input, output, options);
+    if (context) {
+      warning = "warning: llama.cpp lacks this model's sliding window, so the file limits it to " +
+                format_count(*context, "token") + "; plait has no such limit";
+    }
+    return report;
+  }
+#endif
+  return io::convert_checkpoint(input, output, options);
+}
+
 }  // namespace
 
 void convert(const std::filesystem::path& input, const std::filesystem::path& output,
@@ -115,11 +138,13 @@ void convert(const std::filesystem::path& input, const std::filesystem::path& ou
   cpu_allocator()->set_cache_limit(kCacheBytes);
   Progress progress;
   options.progress = [&](const io::ConvertProgress& now) { progress.update(now); };
-  const ConvertReport report = io::convert_checkpoint(input, output, options);
+  std::string warning;
+  const ConvertReport report = convert_file_or_model(input, output, options, warning);
   progress.erase();
 
   std::cout << "wrote " << quote(output.native()) << ": ";
   print_report(report, options, progress.seconds());
+  if (!warning.empty()) print_message(warning);
   if (options.dtype) warn_of_overflows(report, *options.dtype);
   if (options.scale && report.converted.empty()) {
     print_message("warning: --scale found no matrix to convert");

@@ -3,6 +3,8 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <plait/message.h>
+#include <plait/models/convert.h>
 #include <plait/models/tokenizer.h>
 
 #include "tools/python/binding.h"
@@ -73,6 +75,23 @@ void bind_decode_stream(nb::module_& module) {
       .def("finish", &DecodeStream::finish, "The text that was held back.");
 }
 
+std::optional<std::int64_t> convert_to_gguf(const std::filesystem::path& folder,
+                                            const std::filesystem::path& output,
+                                            const std::optional<std::string>& weights,
+                                            std::optional<Like<ScalarType>> dtype,
+                                            std::optional<std::vector<std::string>> keep) {
+  io::ConvertOptions options;
+  if (dtype) options.dtype = read(*dtype);
+  if (keep) options.keep = std::move(*keep);
+  if (weights) options.weights = nn::parse_weight_format(*weights);
+  return interruptibly([&](const Context& context) {
+    options.progress = [&](const io::ConvertProgress&) {
+      if (context.cancellation->is_requested()) fail(ErrorCode::Cancelled, "convert", "cancelled");
+    };
+    return models::convert_to_gguf(folder, output, options).shortened_context;
+  });
+}
+
 }  // namespace
 
 void bind_models(nb::module_& module) {
@@ -80,6 +99,10 @@ void bind_models(nb::module_& module) {
       module.def_submodule("models", "From a model's own files to token ids and text.");
   bind_tokenizer(models);
   bind_decode_stream(models);
+  models.def("convert_to_gguf", convert_to_gguf, "folder"_a, "output"_a, "weights"_a = nb::none(),
+             "dtype"_a = nb::none(), "keep"_a = nb::none(),
+             "Writes a language model as a GGUF file. Gives None, or the context that llama.cpp is "
+             "limited to because it lacks the model's sliding window.");
   bind_encoders(models);
 }
 

@@ -72,7 +72,7 @@ TEST(Products, OfScaledCodesAreRightWhereverTheirBlocksEnd) {
           choose_quant_params(values, dtype, {.granularity = Granularity::per_block(block)});
       const Tensor codes = quantize(values, dtype, params);
       const nn::Weight weight = nn::Weight(codes, params).packed();
-      const Tensor x = random({block[0] == 1 ? 1 : 3, 2100}, 2);
+      const Tensor x = random({block[0] == 1 ? 1 : 9, 2100}, 2);
       check(reference::linear(Array::of(x), Array::of(dequantize(codes, params))), 2e-4,
             [&](const Tensor& out, const Context& context) {
               nn::linear(out, x, weight, {}, context);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "decoder/families.h"
+#include "decoder/gguf_form.h"
 #include "decoder/rope.h"
 
 namespace plait::models {
@@ -48,6 +49,7 @@ void read_rope(const Checkpoint& checkpoint, const Settings& keys, DecoderDescri
   if (rope.scaling == Scaling::Yarn) {
     keys.require("scaling.yarn_log_multiplier", "0");
     keys.require("scaling.yarn_ext_factor", "1");
+    rope.truncates = keys.flag("scaling.yarn_truncate", true);
     rope.fast_turns = keys.positive("scaling.yarn_beta_fast", rope.fast_turns);
     rope.slow_turns = keys.positive("scaling.yarn_beta_slow", rope.slow_turns);
     rope.magnitude =
@@ -68,26 +70,31 @@ void read_rope(const Checkpoint& checkpoint, const Settings& keys, DecoderDescri
   if (is_long) rope.long_divisors = read_divisors(checkpoint, "rope_factors_long.weight", pairs);
 }
 
-void read_attention(const Settings& keys, DecoderDescription& model) {
-  const bool is_gemma2 = model.family == &kGemma2;
-  const bool is_gemma3 = model.family == &kGemma3;
+std::vector<bool> read_sliding_layers(const Settings& keys, const io::GgufFile& file,
+                                      const DecoderDescription& model) {
+  constexpr const char* kKey = "sliding_window_pattern";
+  if (!keys[kKey].is(JsonView::Kind::Array)) {
+    return gguf_sliding_layers(model, keys.count(kKey, usual_gguf_period(*model.family)));
+  }
+  const io::GgufValue& list =
+      file.metadata().at(join_text(model.family->architecture, ".attention.", kKey));
+  if (list.size() != model.layers.size()) keys.refuse(kKey, "must have an entry for each block");
+  std::vector<bool> slides(list.size());
+  for (std::size_t i = 0; i < slides.size(); ++i) {
+    slides[i] = list.at(i) == true || list.at(i).integer().value_or(0) != 0;
+  }
+  return slides;
+}
+
+void read_attention(const Settings& keys, const io::GgufFile& file, DecoderDescription& model) {
   keys.require("causal", "true");
   for (const char* key : {"max_alibi_bias", "clamp_kqv"}) keys.require(key, "0");
   keys.require("value_length", std::to_string(model.head_size));
-  const std::int64_t window = keys.count("sliding_window", is_gemma2 ? 4096 : 0);
-  const std::int64_t period = keys.count("sliding_window_pattern", is_gemma2   ? 2
-                                                                   : is_gemma3 ? 6
-                                                                               : 0);
-  // The files of the two 27B Gemmas do not give their scale: they are known by their depth.
-  const bool is_27b = model.layers.size() == (is_gemma2 ? 46 : is_gemma3 ? 62 : 0);
+  const std::int64_t window = keys.count("sliding_window", model.family == &kGemma2 ? 4096 : 0);
+  const std::vector<bool> slides = read_sliding_layers(keys, file, model);
   const double scale = keys.number("scale", 0);
-  for (std::int64_t i = 0; i < std::ssize(model.layers); ++i) {
-    DecoderDescription::Layer& layer = model.layers[i];
-    if (period == 0 || (i + 1) % period != 0) layer.window = window;
-    if (is_27b)
-      layer.attention_scale =
-          std::sqrt(static_cast<double>(model.heads) / static_cast<double>(model.width));
-    if (scale > 0) layer.attention_scale = scale;
+  for (std::size_t i = 0; i < slides.size(); ++i) {
+    model.layers[i] = {slides[i] ? window : 0, scale > 0 ? scale : gguf_attention_scale(model)};
   }
 }
 
@@ -108,6 +115,25 @@ void check_all_are_used(const Checkpoint& checkpoint, const io::GgufFile& file,
 
 }  // namespace
 
+double gguf_attention_scale(const DecoderDescription& model) {
+  // The files of the two 27B Gemmas do not give their scale: they are known by their depth.
+  const bool is_27b =
+      model.family->is_gemma && model.layers.size() == (model.family == &kGemma2 ? 46 : 62);
+  return 1 /
+         std::sqrt(is_27b ? std::max<std::int64_t>(model.width / model.heads, 1) : model.head_size);
+}
+
+std::int64_t usual_gguf_period(const Family& family) {
+  return &family == &kGemma2 ? 2 : &family == &kGemma3 ? 6 : 0;
+}
+
+std::vector<bool> gguf_sliding_layers(const DecoderDescription& model, std::int64_t period) {
+  std::vector<bool> slides(model.layers.size(), true);
+  for (std::int64_t i = period - 1; period > 0 && i < std::ssize(slides); i += period)
+    slides[i] = false;
+  return slides;
+}
+
 DecoderDescription describe_gguf(const Checkpoint& checkpoint, const io::GgufFile& file) {
   const Family& family = family_of(checkpoint.settings());
   const Settings keys = checkpoint.settings().prefixed(join_text(family.architecture, "."));
@@ -115,12 +141,13 @@ DecoderDescription describe_gguf(const Checkpoint& checkpoint, const io::GgufFil
   keys.require("expert_count", "0");
   const Dims table = checkpoint.sizes("token_embd.weight");
   model.vocabulary = table.empty() ? 1 : std::clamp<std::int64_t>(table[0], 1, 1 << 30);
-  model.context = keys.size("context_length", 1 << 30);
+  model.context =
+      checkpoint.settings().size(kWholeContextKey, keys.size("context_length", 1 << 30));
   model.width = keys.size("embedding_length");
   model.inner = keys.size("feed_forward_length");
   read_heads(keys.prefixed("attention."), "head_count", "head_count_kv", "key_length", model);
   read_layers(keys, "block_count", model);
-  read_attention(keys.prefixed("attention."), model);
+  read_attention(keys.prefixed("attention."), file, model);
   model.eps = keys.number(family.is_gpt2 ? "attention.layer_norm_epsilon"
                                          : "attention.layer_norm_rms_epsilon");
   if (family.is_gpt2 || family.is_gemma) model.activation = nn::Activation::GeluTanh;

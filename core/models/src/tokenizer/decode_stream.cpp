@@ -8,7 +8,7 @@ namespace plait::models {
 struct DecodeStream::State {
   std::shared_ptr<const Pipeline> pipeline;
   DecodeOptions options;
-  std::vector<Decoder> decoders = pipeline->decoders.steps();
+  std::vector<DecodingStep> decoders = pipeline->decoders.steps();
   /// Input i is that of decoder i, and the last adds to `text`.
   std::vector<TakeToken> inputs = {};
   std::string text = {};

@@ -12,7 +12,7 @@ using Token = std::optional<std::string_view>;
 
 /// `rewrite(token, is_first)` gives a token's text.
 template <class Rewrite>
-Decoder each_token(Rewrite rewrite) {
+DecodingStep each_token(Rewrite rewrite) {
   return [rewrite, is_first = true](Token token, const TakeToken& next) mutable {
     if (token) next(rewrite(*token, std::exchange(is_first, false)));
   };
@@ -39,7 +39,7 @@ std::string clean_up(std::string text) {
 
 }  // namespace
 
-void Decoders::add(Decoder step) {
+void Decoders::add(DecodingStep step) {
   if (is_fused_) {
     steps_.emplace_back([text = std::string()](Token part, const TakeToken& next) mutable {
       if (!part) return next(text);
@@ -110,7 +110,7 @@ void Decoders::add_word_suffix(std::string_view suffix) {
 }
 
 void Decoders::add_replace(Pattern pattern, std::string_view replacement, bool is_one_character) {
-  Decoder step = each_token(
+  DecodingStep step = each_token(
       [pattern = std::move(pattern), with = std::string(replacement)](
           std::string_view token, bool /*is_first*/) { return replace_all(token, pattern, with); });
   if (!is_one_character) return add(std::move(step));

@@ -14,7 +14,8 @@ using TakeToken = std::function<void(std::string_view token)>;
 
 /// Takes a token, or none at the end of a text, and passes on what no later token can change. It
 /// keeps its state within itself, so each text gets a copy.
-using Decoder = std::function<void(std::optional<std::string_view> token, const TakeToken& next)>;
+using DecodingStep =
+    std::function<void(std::optional<std::string_view> token, const TakeToken& next)>;
 
 /// Adding a step makes it the last.
 class Decoders {
@@ -29,13 +30,13 @@ class Decoders {
   void add_strip(std::string_view character, std::size_t at_start, std::size_t at_end);
   void add_fuse() { is_fused_ = true; }
 
-  const std::vector<Decoder>& steps() const { return steps_; }
+  const std::vector<DecodingStep>& steps() const { return steps_; }
 
  private:
   /// For a step that needs whole tokens.
-  void add(Decoder step);
+  void add(DecodingStep step);
 
-  std::vector<Decoder> steps_;
+  std::vector<DecodingStep> steps_;
   /// What the last step passes on are parts of one token, the whole text.
   bool is_fused_ = false;
 };

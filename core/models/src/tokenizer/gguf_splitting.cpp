@@ -34,10 +34,10 @@ void GgufSplitting::add_to(Pipeline& pipeline) const {
   add_byte_level(pipeline.pre_tokenizers, false, ends_as_gpt2);
 }
 
-GgufSplitting gguf_splitting(const std::string& name) {
+std::vector<GgufSplitting> gguf_splittings() {
   const std::string digit = R"(\p{N})";
   const std::string digits = R"(\p{N}{1,3})";
-  const GgufSplitting known[] = {
+  return {
       {.names = "gpt-2 phi-2", .ends_as_gpt2 = true},
       {.names = "roberta-bpe", .ends_as_gpt2 = true, .is_roberta = true},
       {.names = "mpt olmo", .ends_as_gpt2 = true, .composes = true},
@@ -53,7 +53,10 @@ GgufSplitting gguf_splitting(const std::string& name) {
       {.names = "qwen35", .patterns = {like_gpt4(R"(\p{L}\p{M})", digit)}, .composes = true},
       {.names = "gpt-4o llama4", .patterns = {like_gpt4o(join_text(kContraction, "?"), digits)}},
       {.names = "tekken", .patterns = {like_gpt4o("", digit)}, .is_like_llama3 = true}};
-  for (const GgufSplitting& splitting : known) {
+}
+
+GgufSplitting gguf_splitting(const std::string& name) {
+  for (const GgufSplitting& splitting : gguf_splittings()) {
     if (join_text(" ", splitting.names, " ").find(" " + name + " ") != std::string::npos)
       return splitting;
   }

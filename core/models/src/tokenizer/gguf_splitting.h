@@ -22,6 +22,7 @@ struct GgufSplitting {
   bool is_roberta = false;
 };
 
+std::vector<GgufSplitting> gguf_splittings();
 /// Throws for a name that it does not know.
 GgufSplitting gguf_splitting(const std::string& name);
 

@@ -13,6 +13,7 @@ void read_post_processors(JsonView json, Pipeline& pipeline);
 void read_decoders(JsonView json, Decoders& steps);
 
 /// An entry of `added_tokens`, or one like it in the settings.
+std::vector<BpeMerge> read_merges(JsonView model, const Vocabulary& vocabulary);
 void read_added_token(JsonView json, Pipeline& pipeline);
 
 }  // namespace plait::models

@@ -6,18 +6,13 @@
 #include <bit>
 
 #include "model_file.h"
+#include "tokenizer/gguf_keys.h"
 #include "tokenizer/gguf_splitting.h"
-#include "tokenizer/pipeline.h"
 
 namespace plait::models {
 namespace {
 
-constexpr std::string_view kSpace = "▁";
-
-// Types of token.
-constexpr int kUnknown = 2;
-constexpr int kControl = 3;
-constexpr int kUserDefined = 4;
+using namespace gguf_keys;
 
 class GgufReader {
  public:
@@ -38,17 +33,18 @@ class GgufReader {
     } else {
       unsupported("the tokenizer model ", quote(model));
     }
-    // Phi-3's own tokenizer drops white space after the marks of a turn. GGUF has no key for that.
-    const auto architecture = metadata_.find("general.architecture");
-    add_tokens(model == "llama" && architecture != metadata_.end() &&
-               architecture->second == "phi3");
+    const auto has = [&](const char* key, const io::GgufValue& value) {
+      return metadata_.contains(key) && metadata_.at(key) == value;
+    };
+    // GGUF has no key of its own for this.
+    add_tokens(
+        has(kStripsSpaces, true) ||
+        (model == "llama" && has("general.architecture", "phi3") && !has(kStripsSpaces, false)));
     read_roles();
     read_chat_templates();
   }
 
  private:
-  static std::string full_key(std::string_view key) { return join_text("tokenizer.ggml.", key); }
-
   const io::GgufValue* find(std::string_view key) const {
     const auto found = metadata_.find(full_key(key));
     return found == metadata_.end() ? nullptr : &found->second;
@@ -110,6 +106,7 @@ class GgufReader {
     types_ = find("token_type") ? numbers("token_type") : std::vector<double>(tokens.size());
     for (TokenId id = 0; id < std::ssize(types_); ++id) {
       std::string token = text(tokens.at(id), "tokens");
+      if (types_[id] == kUnused && token.starts_with(kFiller)) continue;
       // GGUF marks the tokens that begin a word, where WordPiece marks the others.
       if (is_word_piece && !is_added(id) && !(token.starts_with('[') && token.ends_with(']'))) {
         const bool begins_word = token.starts_with(kSpace) && token != kSpace;
@@ -173,8 +170,16 @@ class GgufReader {
   void read_byte_fallback(bool is_scored) {
     const bool adds_space = flag("add_space_prefix", is_scored);
     if (flag("remove_extra_whitespaces", false)) unsupported("remove_extra_whitespaces with BPE");
-    if (adds_space) pipeline_.normalizers.push_back(normalizers::prepend(kSpace));
-    pipeline_.normalizers.push_back(normalizers::replace(literal(" "), kSpace));
+    constexpr const char* kScheme = "metaspace.prepend_scheme";
+    if (const io::GgufValue* scheme = adds_space ? find(kScheme) : nullptr) {
+      using enum pre_tokenizers::Prepend;
+      const std::string name = text(*scheme, kScheme);
+      if (name != "first" && name != "always") unsupported("the prepend_scheme ", quote(name));
+      add_metaspace(pipeline_.pre_tokenizers, kSpace, name == "first" ? First : Always, false);
+    } else {
+      if (adds_space) pipeline_.normalizers.push_back(normalizers::prepend(kSpace));
+      pipeline_.normalizers.push_back(normalizers::replace(literal(" "), kSpace));
+    }
     pipeline_.model =
         bpe(vocabulary_, is_scored ? scored_merges() : listed_merges(),
             {.unknown = id("unknown", 0), .fuse_unknown = true, .byte_fallback = true});
@@ -233,29 +238,20 @@ class GgufReader {
   }
 
   void read_roles() {
-    // "seperator" is the format's spelling.
-    for (const auto& [key, role] : {std::pair("bos", "bos_token"),
-                                    {"eos", "eos_token"},
-                                    {"eot", "eot_token"},
-                                    {"eom", "eom_token"},
-                                    {"unknown", "unk_token"},
-                                    {"seperator", "sep_token"},
-                                    {"padding", "pad_token"},
-                                    {"cls", "cls_token"},
-                                    {"mask", "mask_token"}}) {
+    for (const auto& [key, role] : kRoles) {
       if (const auto token = vocabulary_.token(id(key))) pipeline_.roles[role] = *token;
     }
   }
 
   void read_chat_templates() {
-    constexpr std::string_view kNamed = "tokenizer.chat_template.";
+    const std::string named = join_text(kTemplate, ".");
     for (const auto& [key, value] : metadata_) {
-      const bool is_default = key == "tokenizer.chat_template";
-      if (!is_default && !key.starts_with(kNamed)) continue;
+      const bool is_default = key == kTemplate;
+      if (!is_default && !key.starts_with(named)) continue;
       if (value.text() == nullptr || !is_utf8(key) || !is_utf8(*value.text())) {
         damaged("the key ", quote(key), " is not UTF-8 text");
       }
-      pipeline_.chat_templates[is_default ? "default" : key.substr(kNamed.size())] = *value.text();
+      pipeline_.chat_templates[is_default ? "default" : key.substr(named.size())] = *value.text();
     }
   }
 
@@ -267,9 +263,13 @@ class GgufReader {
 
 }  // namespace
 
+void read_gguf_tokenizer(const io::GgufMetadata& metadata, Pipeline& pipeline) {
+  GgufReader(metadata, pipeline).read();
+}
+
 void read_gguf_tokenizer(const std::filesystem::path& path, Pipeline& pipeline) {
   const io::GgufFile file(path);
-  reading(kLoadTokenizer, path, [&] { GgufReader(file.metadata(), pipeline).read(); });
+  reading(kLoadTokenizer, path, [&] { read_gguf_tokenizer(file.metadata(), pipeline); });
 }
 
 }  // namespace plait::models

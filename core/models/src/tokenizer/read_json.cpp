@@ -31,16 +31,7 @@ TokenId read_bpe(JsonView model, Pipeline& pipeline) {
       .ignore_merges = model["ignore_merges"].flag_or(false),
       .prefix = std::string(model["continuing_subword_prefix"].text_or("")),
       .suffix = std::string(model["end_of_word_suffix"].text_or(""))};
-  std::vector<BpeMerge> merges;
-  for (const JsonView merge : model.at("merges").elements()) {
-    if (!merge.is(JsonView::Kind::Text)) {
-      merges.push_back(bpe_merge(vocabulary, merge.element(0).text(), merge.element(1).text(),
-                                 merges.size(), options.prefix));
-    } else if (!merge.text().starts_with("#version")) {
-      merges.push_back(bpe_merge(vocabulary, merge.text(), merges.size(), options.prefix));
-    }
-  }
-  pipeline.model = bpe(vocabulary, merges, options);
+  pipeline.model = bpe(vocabulary, read_merges(model, vocabulary), options);
   return options.unknown;
 }
 
@@ -81,6 +72,20 @@ TokenId read_model(JsonView model, Pipeline& pipeline) {
 }
 
 }  // namespace
+
+std::vector<BpeMerge> read_merges(JsonView model, const Vocabulary& vocabulary) {
+  const std::string_view prefix = model["continuing_subword_prefix"].text_or("");
+  std::vector<BpeMerge> merges;
+  for (const JsonView merge : model.at("merges").elements()) {
+    if (!merge.is(JsonView::Kind::Text)) {
+      merges.push_back(bpe_merge(vocabulary, merge.element(0).text(), merge.element(1).text(),
+                                 merges.size(), prefix));
+    } else if (!merge.text().starts_with("#version")) {
+      merges.push_back(bpe_merge(vocabulary, merge.text(), merges.size(), prefix));
+    }
+  }
+  return merges;
+}
 
 void read_tokenizer_json(const std::filesystem::path& path, Pipeline& pipeline) {
   reading(kLoadTokenizer, path, [&] {

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <plait/io/gguf_value.h>
+
+#include "checkpoint.h"
+
+namespace plait::models {
+
+inline constexpr const char* kConvert = "convert";
+
+/// The keys of a folder's tokenizer, end tokens and defaults for sampling.
+io::GgufMetadata text_metadata(const std::filesystem::path& folder, const Checkpoint& checkpoint,
+                               std::int64_t vocabulary);
+
+}  // namespace plait::models
