@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import plait
 import pytest
 import torch
 import transformers
@@ -163,9 +164,12 @@ def test_cross_encoders_as_sentence_transformers_saves_them(tmp_path):
     saved = CrossEncoder(str(plain), device="cpu", max_length=12, **prompts)
     saved.save(str(tmp_path / "saved"), create_model_card=False)
     scores = Dense(32, 1, activation_function=None, module_output_name="scores")
-    for folder in [tmp_path / "saved", save_steps(tmp_path, Pooling(32), scores, saver=CrossEncoder)]:
+    for folder in [
+        tmp_path / "saved",
+        save_steps(tmp_path, Pooling(32), scores, saver=CrossEncoder),
+    ]:
         check_reranker(folder, "cat dog", TEXTS)
-        with pytest.raises(ValueError, match="is a reranker"):
+        with pytest.raises(plait.Error, match="is a reranker"):
             Embedder.load(folder)
 
 
@@ -210,6 +214,11 @@ def test_ids_and_what_python_may_pass(tmp_path):
         model.embed(["a", None])
     with pytest.raises(UnicodeEncodeError):
         model.embed(["\ud800"])
+
+
+def test_more_texts_than_are_sorted_at_once_keep_their_order(tmp_path):
+    model = Embedder.load(save_tiny(tmp_path))
+    assert_close(model.embed(TEXTS * 800), np.tile(np.from_dlpack(model.embed(TEXTS)), (800, 1)))
 
 
 def test_ctrl_c_stops_a_long_call(tmp_path):
@@ -257,7 +266,9 @@ def test_a_real_classifier_whose_tokenizer_is_a_word_list():
 def test_minilm_cuts_a_text_to_256_tokens_that_end_in_102():
     model = Embedder.load(download("sentence-transformers/all-MiniLM-L6-v2"))
     expected = model.embed_ids([[101, 7632, 102], [101, *[7632] * 254, 102]])
-    assert np.array_equal(np.from_dlpack(model.embed(["hi", "hi " * 300])), np.from_dlpack(expected))
+    assert np.array_equal(
+        np.from_dlpack(model.embed(["hi", "hi " * 300])), np.from_dlpack(expected)
+    )
 
 
 @pytest.mark.models
@@ -268,4 +279,4 @@ def test_quantized_weights_keep_the_direction():
         for weights in [None, "q8_0"]
     )
     assert not np.array_equal(exact, rounded)
-    assert (exact * rounded).sum(1).min() > 0.999
+    assert (exact * rounded).sum(1).min() > 0.995

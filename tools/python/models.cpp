@@ -96,7 +96,7 @@ std::optional<std::int64_t> convert_to_gguf(const std::filesystem::path& folder,
 
 void bind_models(nb::module_& module) {
   nb::module_ models =
-      module.def_submodule("models", "From a model's own files to token ids and text.");
+      module.def_submodule("models", "From a model's own files to text or vectors.");
   bind_tokenizer(models);
   bind_decode_stream(models);
   models.def("convert_to_gguf", convert_to_gguf, "folder"_a, "output"_a, "weights"_a = nb::none(),
@@ -104,6 +104,7 @@ void bind_models(nb::module_& module) {
              "Writes a language model as a GGUF file. Gives None, or the context that llama.cpp is "
              "limited to because it lacks the model's sliding window.");
   bind_encoders(models);
+  bind_language_model(models);
 }
 
 }  // namespace plait::python
