@@ -168,7 +168,9 @@ def test_the_command_quantizes_matrices_and_keeps_what_generation_needs(tmp_path
 
 def test_a_folder_with_no_tokenizer_gives_a_file_that_takes_ids(tmp_path):
     theirs = save(tmp_path, "llama", None, {})
-    assert_close(converted(tmp_path, dtype=plait.float16), theirs.half().float())
+    for weight in theirs.parameters():
+        weight.data = weight.data.half().float() if weight.dim() == 2 else weight.data
+    assert_close(converted(tmp_path, dtype=plait.float16), theirs)
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ void add_inspect(CLI::App& app) {
 void add_convert(CLI::App& app) {
   CLI::App* command =
       app.add_subcommand("convert", "Rewrite a file in another floating dtype or another format");
-  add_text(command, "IN", "", "A .safetensors, .gguf or .npy file, or an index of shards")
+  add_text(command, "IN", "", "A .safetensors, .gguf or .npy file, an index, or a model's folder")
       ->required();
   add_text(command, "OUT", "", "Ends in .safetensors, .index.json, .gguf or .npy; may be IN")
       ->required();

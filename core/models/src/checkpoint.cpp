@@ -92,8 +92,9 @@ Tensor Checkpoint::floats(const std::string& name, const Dims& sizes) const {
   // A view would keep up to a huge page of the file resident among packed weights.
   const auto read = [&](const auto& file) {
     const std::optional<ScalarType> dtype = file.find(stored)->scalar_type();
-    if (!dtype || !is_floating_type(*dtype) || is_float8_type(*dtype)) {
-      refuse(stored, "must hold floats of 16 bits or more", ErrorCode::Unsupported);
+    if (!dtype || !is_floating_type(*dtype) || has(stored + "_scale") ||
+        has(stored + "_scale_inv")) {
+      refuse(stored, "must hold floats with no scales", ErrorCode::Unsupported);
     }
     const Tensor values = empty(sizes, {.dtype = *dtype});
     file.read(stored, 0, values);
