@@ -190,7 +190,9 @@ class Conversion {
       if (result.format == WeightFormat::Dense) {
         const Tensor rounded = values.to(result.dtype);
         writer.append(result.name, rounded);
-        if (step.is_converted) result.overflows += count_infinite(rounded) - count_infinite(values);
+        if (step.is_converted && result.dtype != kFloat32) {
+          result.overflows += count_infinite(rounded) - count_infinite(values);
+        }
         continue;
       }
       const nn::Weight blocks = quantize(step, values, result.format);
