@@ -48,7 +48,7 @@ int report(const CLI::App& app, std::string message, int status) {
 int run_program(Program program, int argc, char** argv, void (*run)(const Request&)) {
   const bool generates = program == Program::Generate;
   CLI::App app(generates ? "Continues token ids greedily with a language model."
-                         : "Prints a BERT model's mean-pooled, normalised embedding of token ids.",
+                         : "Prints a model's embedding of token ids, scaled to length 1.",
                generates ? "plait-generate" : "plait-embed");
   Request request;
   std::string folder;
