@@ -69,11 +69,14 @@ def compare(shape: Shape, is_transposed: bool, threads: list[int], rounds: int) 
 def sweep_rows(rounds: int) -> None:
     values = plait.from_dlpack(torch.randn(3072, 1024))
     halves = plait.nn.Weight(values.to("bfloat16"))
+    params = plait.choose_quant_params(values, "float8_e4m3fn")
+    codes = plait.quantize(values, "float8_e4m3fn", params)
     weights = {
         "float32": plait.nn.Weight(values),
         "float32 as [K, N]": plait.nn.Weight(values.transpose(0, 1).contiguous().transpose(0, 1)),
         "bfloat16": halves,
         "bfloat16, packed": halves.packed(),
+        "float8, packed": plait.nn.Weight(codes, params).packed(),
     } | {name: plait.nn.Weight.quantize(values, name).packed() for name in ("q8_0", "q4_k", "q6_k")}
     print("| Weight | us per row at 1, 2, 4, 8, 16, 32, 64 | Largest rise |\n" + "|---" * 3 + "|")
     for name, weight in weights.items():

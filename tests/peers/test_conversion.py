@@ -232,8 +232,10 @@ def test_codes_are_multiplied_by_their_scales(method, dtype, ending, block, tmp_
     update(tmp_path / "config.json", quantization_config=method)
     assert_close(tmp_path, theirs)
     assert_close(converted(tmp_path), theirs)
-    save_file({k: v for k, v in tensors.items() if "scale" not in k}, tmp_path / "model.safetensors")
-    with pytest.raises(Exception, match="weight_scale|lacks the scales"):
+    save_file(
+        {k: v for k, v in tensors.items() if "scale" not in k}, tmp_path / "model.safetensors"
+    )
+    with pytest.raises(Exception, match=r"weight_scale|lacks the scales"):
         LanguageModel.load(tmp_path)
 
 

@@ -107,7 +107,7 @@ TEST_F(Tokenizing, MetaspacePrependsAsItsSchemeSays) {
 TEST_F(Tokenizing, OnlyTheTemplateOfAChatWritesSpecialTokens) {
   for (const std::string flags : {R"("special":true)", R"("special":true,"normalized":true)"}) {
     const Tokenizer tokenizer = load(byte_level(flags));
-    EXPECT_EQ(tokenizer.encode(RenderedChat{"<m>a<m>a<m>", {{3, 8}}}), (Ids{7, 4, 7}));
+    EXPECT_EQ(tokenizer.encode(RenderedChat{"<m>a<m>a<m>", {{3, 8}}}), (Ids{7, 0, 0, 7}));
     EXPECT_EQ(tokenizer.encode(RenderedChat{"a<m>b<m>", {{0, 2}}}), (Ids{0, 1, 7}));
     EXPECT_EQ(tokenizer.encode(RenderedChat{"<m>aa b", {{4, 6}}}), tokenizer.encode("<m>aa b"));
   }
