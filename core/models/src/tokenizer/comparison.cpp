@@ -2,6 +2,8 @@
 
 #include <plait/message.h>
 
+#include <algorithm>
+
 #include "tokenizer/byte_alphabet.h"
 
 namespace plait::models {

@@ -2,6 +2,8 @@
 
 #include <plait/message.h>
 
+#include <algorithm>
+
 namespace plait::models {
 namespace {
 

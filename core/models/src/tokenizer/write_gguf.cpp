@@ -1,6 +1,8 @@
 // GGUF only names a tokenizer's steps. So each name that may fit is tried: the metadata is read
 // back, and must encode as the folder does.
 
+#include <algorithm>
+
 #include "model_file.h"
 #include "tokenizer/comparison.h"
 #include "tokenizer/gguf_keys.h"
