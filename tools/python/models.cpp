@@ -78,9 +78,10 @@ void bind_decode_stream(nb::module_& module) {
 std::optional<std::int64_t> convert_to_gguf(const std::filesystem::path& folder,
                                             const std::filesystem::path& output,
                                             const std::optional<std::string>& weights,
-                                            std::optional<ScalarType> dtype,
+                                            std::optional<Like<ScalarType>> dtype,
                                             std::optional<std::vector<std::string>> keep) {
-  io::ConvertOptions options = {.dtype = dtype};
+  io::ConvertOptions options;
+  if (dtype) options.dtype = read(*dtype);
   if (keep) options.keep = std::move(*keep);
   if (weights) options.weights = nn::parse_weight_format(*weights);
   return interruptibly([&](const Context& context) {
