@@ -10,7 +10,6 @@ runs add to that of the imports.
 import argparse
 import multiprocessing
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,8 +17,6 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import plait
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests/peers"))
 from onnx_zoo import MODELS, Feed
 
 Run = Callable[[Feed], object]

@@ -11,6 +11,17 @@ namespace {
 
 constexpr std::int64_t kWidth = sizeof(float);
 
+/// A call would cost more than a short run.
+void copy_run(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  constexpr std::int64_t kPiece = 32;
+  if (bytes < kPiece || bytes > 2 * kPiece) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  std::memcpy(to, from, kPiece);
+  std::memcpy(to + bytes - kPiece, from + bytes - kPiece, kPiece);
+}
+
 class Depthwise : public Method {
  public:
   explicit Depthwise(const Product& product) {
@@ -67,6 +78,7 @@ void gather_windows(const Matrix& out, const Block& strip) {
   const bool is_joined = across.dilation == 1 && across.step == channels * kWidth;
   const std::int64_t run = is_joined ? across.kernel * channels : channels;
   const std::int64_t runs_in_line = is_joined ? 1 : across.kernel;
+  const std::int64_t last_whole = across.inputs - (is_joined ? across.kernel : 1);
   const std::int64_t end = strip.k + strip.sums.depth;
   Pixel pixel(windows, strip.row);
   for (std::int64_t row = 0; row < strip.sums.rows;) {
@@ -78,6 +90,10 @@ void gather_windows(const Matrix& out, const Block& strip) {
       std::byte* to = out.from(row, index * run + first - strip.k).first.data;
       std::int64_t x = pixel.input(2, index % runs_in_line);
       for (std::int64_t i = 0; i < rows; ++i, to += out.pitch, x += across.stride) {
+        if (line != nullptr && x >= 0 && x <= last_whole) {
+          copy_run(to, line + x * across.step + group + first * kWidth, (last - first) * kWidth);
+          continue;
+        }
         const std::int64_t from = std::max(first, std::max(std::min(-x, run), {}) * channels);
         const std::int64_t until =
             line == nullptr ? 0 : std::min(last, std::clamp(across.inputs - x, {}, run) * channels);

@@ -35,6 +35,9 @@ if(PLAIT_BUILD_MODELS)  # as objects, since the library would bring the other ke
   target_sources(plait_race_tests PRIVATE $<TARGET_OBJECTS:plait_models> $<TARGET_OBJECTS:plait_models_suite>)
   target_link_libraries(plait_race_tests PRIVATE plait::pcre2-8 plait::utf8proc)
 endif()
+if(PLAIT_BUILD_ONNX)
+  target_sources(plait_race_tests PRIVATE $<TARGET_OBJECTS:plait_onnx> $<TARGET_OBJECTS:plait_onnx_suite>)
+endif()
 foreach(shard 0 1)  # the simulator runs on one thread
   add_test(NAME plait_race_tests_${shard} COMMAND plait_race_tests --gtest_brief=1 --gtest_filter=*/cuda:Cuda*:Simulator.*)
   # plait_tests runs in the opposite order.

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import wave
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import onnxruntime
 import plait
 import pytest
 from huggingface_hub import hf_hub_download
+
+sys.path.append(str(Path(__file__).parents[2] / "bench"))
 from onnx_zoo import MODELS, PIPER, Feed
 
 pytestmark = pytest.mark.models

@@ -35,7 +35,7 @@ def convolution(random: Random) -> Case:
     kernel, bias = counts(random, 1, 3, axes), floats(random, groups * outputs)
     if random.random() < 0.5:
         return "Conv", [x, floats(random, groups * outputs, inputs, *kernel), bias], 1, attributes
-    attributes["output_padding"] = [s - 1 for s in attributes["strides"]]  # type: ignore[attr-defined]
+    attributes["output_padding"] = [s - 1 for s in attributes["strides"]]
     weight = floats(random, groups * inputs, outputs, *kernel)
     return "ConvTranspose", [x, weight, bias], 1, attributes
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import plait
 
-SUBMODULES = ["cu", "functional", "io", "models", "nn"]
+SUBMODULES = ["cu", "functional", "io", "models", "nn", "onnx"]
 STUBS = {"_core": "plait"} | {name: f"plait.{name}" for name in SUBMODULES}
 
 

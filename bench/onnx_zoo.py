@@ -22,7 +22,7 @@ def exported(name: str, make: Callable[[], Any], feed: Feed, outputs: list[str])
         return path
     import torch
 
-    class Chosen(torch.nn.Module):
+    class Chosen(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
             self.model = make()
