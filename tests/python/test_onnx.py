@@ -3,7 +3,6 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import plait
 import pytest
 
@@ -39,7 +38,7 @@ def test_a_path_and_bytes_give_the_same_model(tmp_path):
         model = plait.onnx.Model.load(source)
         (x,) = model.inputs
         assert (x.name, x.dtype, x.shape) == ("x", plait.float32, ["n", 2])
-        outputs = model.run({"x": np.array([[1, 2]], np.float32)})
+        outputs = model.run({"x": plait.from_values([[1.0, 2.0]])})
         assert list(outputs) == ["y", "x"]
         assert outputs["y"].tolist() == [[-1, -2]]
     assert [(op.name, op.count) for op in plait.onnx.inspect(path).operators] == [("Neg", 1)]
@@ -49,7 +48,7 @@ def test_a_path_and_bytes_give_the_same_model(tmp_path):
 def test_wrong_inputs_are_explained():
     model = plait.onnx.Model.load(NEGATE)
     with pytest.raises(plait.Error, match=r'"x" is f64\[1, 2\] but must be f32\[n, 2\]'):
-        model.run({"x": np.ones((1, 2))})
+        model.run({"x": plait.ones(1, 2, dtype=plait.float64)})
     with pytest.raises(TypeError, match="a dict of tensors"):
         model.run([plait.ones(1, 2)])
 

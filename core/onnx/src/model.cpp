@@ -41,7 +41,9 @@ Program load_program(Source source, const LoadOptions& options, const Context& g
   if (options.optimize) {
     simplify(program, context);
     remove_unused(program);
+    source.release_pages();
     fuse(program);
+    source.release_pages();
     prepare(program, context);
   }
   place(program, context);
@@ -160,7 +162,6 @@ struct Model::State {
 
   void give_back(std::shared_ptr<Workspace> workspace) const {
     if (!workspace) return;
-    workspace->grow();
     const std::lock_guard lock(mutex);
     idle.push_back(std::move(workspace));
   }

@@ -7,6 +7,12 @@
 namespace plait::onnx {
 namespace {
 
+/// Weights that have been packed would otherwise stay in the allocator's cache beside their copies.
+void release_idle_memory() {
+  constexpr std::size_t kMostIdle = 16 << 20;
+  if (cpu_allocator()->stats().cached_bytes > kMostIdle) cpu_allocator()->trim();
+}
+
 /// A value from an outer graph lives until the node that has the inner one is done.
 void find_last_uses(Graph& graph) {
   std::unordered_map<ValueId, Node*> last;
@@ -55,6 +61,7 @@ void prepare(Program& program, const Context& context) {
         node.inputs[i] = kAbsent;
         if (--uses[weights[i]] == 0) program.constants[weights[i]].reset();
       }
+      release_idle_memory();
     }
   });
 }
@@ -63,6 +70,7 @@ void place(Program& program, const Context& context) {
   for (const std::unique_ptr<Constant>& constant : program.constants) {
     if (!constant) continue;
     check_cancelled(context);
+    release_idle_memory();
     const Tensor& tensor = constant->tensor();
     if (program.device.is_cpu()) continue;
     (tensor.numel() > kMostOnHost ? constant->value.tensor : constant->on_device) =

@@ -8,6 +8,10 @@ namespace plait::onnx {
 namespace {
 
 constexpr std::size_t kAlignment = 64;
+constexpr std::size_t kLeastBuffer = 256 << 10;
+// Few buffers waste least, and only the pages that are written become resident.
+constexpr std::size_t kGrowth = 8;
+constexpr std::size_t kMostSpare = 256 << 20;
 
 std::size_t rounded(std::size_t bytes) {
   return (bytes + kAlignment - 1) / kAlignment * kAlignment;
@@ -15,64 +19,66 @@ std::size_t rounded(std::size_t bytes) {
 
 }  // namespace
 
-void* Workspace::allocate(std::size_t bytes, std::size_t alignment, const Stream& stream) {
-  if (alignment > kAlignment) return memory_->allocate(bytes, alignment, stream);
-  const std::lock_guard lock(mutex_);
+void* Workspace::Buffer::take(std::size_t bytes) {
+  const auto fits = [&](const Gap& gap) { return gap.bytes >= bytes; };
   // So that giving a block back never allocates.
-  if (gaps_.capacity() < blocks_ + 2) gaps_.reserve(2 * (blocks_ + 2));
-  const auto gap = std::ranges::find_if(gaps_, [&](Gap g) { return g.end - g.start >= bytes; });
-  if (gap == gaps_.end()) return nullptr;
-  const std::size_t start = gap->start;
-  void* block = nullptr;
-  if (start + bytes <= capacity_) {
-    block = data_ + start;
-  } else {
-    auto entry = outside_.extract(outside_.emplace(nullptr, start).first);
-    block = entry.key() = memory_->allocate(bytes, alignment, stream);
-    outside_.insert(std::move(entry));
-  }
-  gap->start += rounded(bytes);
-  needed_ = std::max(needed_, gap->start);
-  if (gap->start == gap->end) gaps_.erase(gap);
-  ++blocks_;
+  if (gaps.capacity() < blocks + 2) gaps.reserve(2 * (blocks + 2));
+  const auto gap = std::ranges::find_if(gaps, fits);
+  if (gap == gaps.end()) return nullptr;
+  std::byte* const block = std::exchange(gap->start, gap->start + bytes);
+  if ((gap->bytes -= bytes) == 0) gaps.erase(gap);
+  ++blocks;
   return block;
+}
+
+void Workspace::Buffer::give_back(std::byte* start, std::size_t bytes) noexcept {
+  --blocks;
+  auto gap = std::ranges::upper_bound(gaps, start, {}, &Gap::start);
+  if (gap != gaps.end() && gap->start == start + bytes) {
+    *gap = {start, bytes + gap->bytes};
+  } else {
+    gap = gaps.insert(gap, {start, bytes});
+  }
+  if (gap == gaps.begin() || gap[-1].start + gap[-1].bytes != start) return;
+  gap[-1].bytes += gap->bytes;
+  gaps.erase(gap);
+}
+
+Workspace::Buffer& Workspace::add_buffer(std::size_t least) {
+  const std::size_t last = buffers_.empty() ? 0 : buffers_.back().memory.nbytes();
+  const std::size_t spare = std::clamp(kGrowth * std::min(std::max(least, last / 4), kMostSpare),
+                                       kLeastBuffer, kMostSpare);
+  Tensor memory;
+  try {
+    memory = empty(least + spare, {.dtype = kUInt8});
+  } catch (const Error&) {
+    // Near the allocator's limit, idle buffers go, and this one has nothing to spare.
+    std::erase_if(buffers_, [](const Buffer& buffer) { return buffer.blocks == 0; });
+    memory = empty(least, {.dtype = kUInt8});
+  }
+  const Gap all = {static_cast<std::byte*>(memory.mutable_data_ptr()), memory.nbytes()};
+  return buffers_.emplace_back(Buffer{memory, {all}});
+}
+
+void* Workspace::allocate(std::size_t bytes, std::size_t alignment, const Stream& stream) {
+  if (alignment > kAlignment) return cpu_allocator()->allocate(bytes, alignment, stream);
+  const std::lock_guard lock(mutex_);
+  for (Buffer& buffer : buffers_) {
+    if (void* const block = buffer.take(rounded(bytes))) return block;
+  }
+  return add_buffer(rounded(bytes)).take(rounded(bytes));
 }
 
 void Workspace::deallocate(void* block, std::size_t bytes, std::size_t alignment,
                            const Stream& stream) noexcept {
-  if (alignment > kAlignment) return memory_->deallocate(block, bytes, alignment, stream);
+  if (alignment > kAlignment) return cpu_allocator()->deallocate(block, bytes, alignment, stream);
   const std::lock_guard lock(mutex_);
-  --blocks_;
-  if (const auto entry = outside_.extract(block)) {
-    memory_->deallocate(block, bytes, alignment, stream);
-    return release(entry.mapped(), rounded(bytes));
+  for (Buffer& buffer : buffers_) {
+    const auto offset = reinterpret_cast<std::uintptr_t>(block) -
+                        reinterpret_cast<std::uintptr_t>(buffer.memory.data_ptr());
+    if (offset < buffer.memory.nbytes())
+      return buffer.give_back(static_cast<std::byte*>(block), rounded(bytes));
   }
-  release(static_cast<std::byte*>(block) - data_, rounded(bytes));
-}
-
-void Workspace::release(std::size_t start, std::size_t bytes) noexcept {
-  auto next = std::ranges::upper_bound(gaps_, start, {}, &Gap::start);
-  if (next->start == start + bytes) {
-    next->start = start;
-  } else {
-    next = gaps_.insert(next, {start, start + bytes});
-  }
-  if (next == gaps_.begin() || next[-1].end != start) return;
-  next[-1].end = next->end;
-  gaps_.erase(next);
-}
-
-void Workspace::grow() {
-  if (needed_ <= capacity_) return;
-  // Some room to spare, for inputs that grow a little with each run.
-  const std::size_t capacity = std::max(needed_, capacity_ + capacity_ / 4);
-  buffer_ = {};
-  capacity_ = 0;
-  // The blocks of this run would otherwise stay cached beside the buffer that replaces them.
-  memory_->trim();
-  buffer_ = empty(capacity, {.dtype = kUInt8});
-  data_ = static_cast<std::byte*>(buffer_.mutable_data_ptr());
-  capacity_ = capacity;
 }
 
 }  // namespace plait::onnx

@@ -4,38 +4,40 @@
 #include <plait/tensor.h>
 
 #include <mutex>
-#include <unordered_map>
+#include <vector>
 
 namespace plait::onnx {
 
-/// The CPU memory of one run at a time. Each block takes the lowest place that is free when it is
-/// asked for, in one buffer as long as earlier runs needed; one that lies past its end comes from
-/// the default allocator. So a run with the same shapes as an earlier one allocates nothing.
+/// The CPU memory of one run at a time. Each block takes the first place that is free when it is
+/// asked for, in buffers that are kept, and a new buffer goes last. So a run with the shapes of the
+/// one before puts its blocks in the same places, and allocates nothing.
 class Workspace : public Allocator {
  public:
   void* allocate(std::size_t bytes, std::size_t alignment, const Stream& stream) override;
   void deallocate(void* block, std::size_t bytes, std::size_t alignment,
                   const Stream& stream) noexcept override;
 
-  /// Lengthens the buffer to what was needed. No block may be in use.
-  void grow();
-
  private:
   struct Gap {
-    std::size_t start, end;
+    std::byte* start;
+    std::size_t bytes;
   };
 
-  void release(std::size_t start, std::size_t bytes) noexcept;
+  struct Buffer {
+    /// Null if no gap is long enough.
+    void* take(std::size_t bytes);
+    void give_back(std::byte* start, std::size_t bytes) noexcept;
+
+    Tensor memory;
+    /// In order.
+    std::vector<Gap> gaps;
+    std::size_t blocks = 0;
+  };
+
+  Buffer& add_buffer(std::size_t least);
 
   std::mutex mutex_;
-  std::shared_ptr<CachingAllocator> memory_ = cpu_allocator();
-  Tensor buffer_;
-  std::byte* data_ = nullptr;
-  std::size_t capacity_ = 0, needed_ = 0, blocks_ = 0;
-  /// In order. The last has no end.
-  std::vector<Gap> gaps_ = {{0, SIZE_MAX}};
-  /// The places of the blocks that lie past the buffer.
-  std::unordered_map<void*, std::size_t> outside_;
+  std::vector<Buffer> buffers_;
 };
 
 }  // namespace plait::onnx

@@ -46,16 +46,16 @@ Tensor channels_last(const Tensor& x) {
 }
 
 bool suits_winograd(const FiltersState& filters) {
-  // With fewer channels the transforms cost more than they save. Layers with more have few pixels,
-  // and wait for their weights.
+  // With fewer channels the transforms cost more than they save. Layers with more values tend to
+  // have few pixels, and to wait for their weights.
   constexpr std::int64_t kLeastChannels = 16;
-  constexpr std::int64_t kMostPairs = 256 * 256;
+  constexpr std::int64_t kMostValues = 256 * 256 * 9;
   constexpr std::int64_t kMostDilation = 16;
   const Dims& sizes = filters.sizes;
   return filters.groups == 1 && filters.stride.back() == 1 &&
          filters.dilation.back() <= kMostDilation && (sizes.back() == 3 || sizes.back() >= 5) &&
          sizes[1] % 8 == 0 && std::min(sizes[0], sizes[1]) >= kLeastChannels &&
-         sizes[0] * sizes[1] <= kMostPairs;
+         TensorSpec{kFloat32, sizes}.numel() <= kMostValues;
 }
 
 /// From [C_out, kernel.., C_in] to what `Windows::is_winograd` describes. Each three places along a
