@@ -19,7 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // A model's settings, tokenizer and weights, but none of their copies in other formats.
-constexpr const char* kPatterns[] = {"*.json", "*.jinja", "model*.safetensors",
+constexpr const char* kPatterns[] = {"*.json", "*.jinja", "*vocab.txt", "model*.safetensors",
                                      "[0-9]*/model.safetensors"};
 
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
@@ -91,7 +91,8 @@ fs::path locate_model(const std::string& name) {
   if (name.ends_with(".gguf")) {
     command.push_back(name.substr(end + 1));
   } else {
-    for (const char* pattern : kPatterns) command.insert(command.end(), {"--include", pattern});
+    // As file names, since hf before 1.0 keeps only the last --include.
+    command.insert(command.end(), std::begin(kPatterns), std::end(kPatterns));
   }
   if (isatty(STDERR_FILENO) == 0) command.emplace_back("--quiet");
   const std::optional<std::string> printed =
@@ -103,8 +104,13 @@ fs::path locate_model(const std::string& name) {
                              " is neither a folder nor a model that hf could fetch; check "
                              "the name, or for a private or gated model run: hf auth login");
   }
-  const std::string path = printed->substr(printed->find('/'));
-  return path.substr(0, path.find('\n'));
+  const std::string line = printed->substr(printed->find('/'));
+  fs::path path = line.substr(0, line.find('\n'));
+  if (name.ends_with(".gguf") || fs::exists(path / "config.json") ||
+      fs::exists(path / "modules.json"))
+    return path;
+  throw std::runtime_error(name + " has no config.json; if it holds GGUF files, name one, as " +
+                           name + "/FILE.gguf");
 }
 
 std::string read_text(const std::string& path) {

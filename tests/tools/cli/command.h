@@ -26,6 +26,7 @@ struct Surroundings {
   int error_stream = -1;  // in place of capturing standard error
   rlim_t max_file_bytes = RLIM_INFINITY;
   const char* input = "/dev/null";  // a file of the folder
+  const char* programs = nullptr;   // in place of PATH
 };
 
 class Command : public testing::Test, protected ScratchFiles {
@@ -34,6 +35,10 @@ class Command : public testing::Test, protected ScratchFiles {
 
   pid_t start(Arguments arguments, const Surroundings& surroundings = {}) {
     arguments.insert(arguments.begin(), PLAIT_CLI_PATH);
+    if (surroundings.programs != nullptr) {
+      arguments.insert(arguments.begin(),
+                       {"/usr/bin/env", std::string("PATH=") + surroundings.programs});
+    }
     std::vector<char*> argv(arguments.size() + 1);
     for (std::size_t i = 0; i < arguments.size(); ++i) argv[i] = arguments[i].data();
     const std::string folder = path("");

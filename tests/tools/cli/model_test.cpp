@@ -59,6 +59,18 @@ TEST_F(ModelCommand, MistakesGetOneLine) {
   EXPECT_TRUE(mentions(error_of({"bench", "--new-tokens", "3"}, 2), "requires --model"));
 }
 
+TEST_F(ModelCommand, ANameThatIsNoPathIsFetchedByHf) {
+  std::ofstream(path("hf")) << "#!/bin/sh\necho \"$*\" >&2\necho \"$PWD/${2#*/}\"\n";
+  std::filesystem::permissions(path("hf"), std::filesystem::perms::owner_all);
+  const auto fetch = [&](const char* name) {
+    return finish(start({"generate", name, "thr"}, {.programs = "."}));
+  };
+  const Outcome outcome = fetch("owner/m");
+  EXPECT_EQ(outcome.out, ", two, thré\n");
+  EXPECT_TRUE(mentions(outcome.err, "download owner/m *.json *.jinja *vocab.txt model*"));
+  EXPECT_TRUE(mentions(fetch("owner/m-GGUF").err, "name one, as owner/m-GGUF/FILE.gguf"));
+}
+
 TEST_F(ModelCommand, ChatRepliesToEachLine) {
   const Outcome outcome = run_on("e\r\n\n/reset\nthr", {"chat", "m", "--max-new-tokens", "2"});
   EXPECT_EQ(outcome.status, 0);
