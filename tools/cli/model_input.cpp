@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "tools/cli/model_commands.h"
+#include "tools/cli/text.h"
 
 namespace plait::cli {
 namespace {
@@ -120,6 +121,11 @@ std::string read_text(const std::string& path) {
   std::string text = read_all(file ? file.get() : stdin, name);
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw std::runtime_error(name + " is UTF-16; save it as UTF-8");
+  }
+  if (const std::size_t good = utf8_prefix(text); good < text.size()) {
+    const auto line = 1 + std::ranges::count(std::string_view(text).substr(0, good), '\n');
+    throw std::runtime_error(
+        join_text(name, " is not UTF-8, in line ", line, "; save it as UTF-8"));
   }
   std::size_t kept = 0;
   for (std::size_t at = text.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < text.size(); ++at) {

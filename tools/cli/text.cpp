@@ -69,6 +69,14 @@ std::string without_controls(std::string_view text) {
   return result;
 }
 
+std::size_t utf8_prefix(std::string_view text) {
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::size_t left = rest.size();
+    if (take_character(rest) == kReplacement && left - rest.size() == 1) return text.size() - left;
+  }
+  return text.size();
+}
+
 std::string quote(std::string_view text) { return '"' + escape(text, "\"\\") + '"'; }
 
 std::string format_count(std::int64_t count) {

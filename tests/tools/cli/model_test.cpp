@@ -35,7 +35,9 @@ TEST_F(ModelCommand, APromptFromAPipeOrAFileIsAsItIsTyped) {
       run_on("\xEF\xBB\xBFthr\r\n", {"generate", "m", "--raw", "--echo", "--file", "input"}).out,
       "thré\n");
   EXPECT_TRUE(mentions(run_on("\xFF\xFEt", {"generate", "m", "-"}).err, "is UTF-16"));
-  EXPECT_TRUE(mentions(run_on("caf\xE9!", {"generate", "m"}).err, "not UTF-8"));
+  EXPECT_TRUE(mentions(run_on("caf\xE9!", {"generate", "m"}).err, "standard input is not UTF-8"));
+  EXPECT_TRUE(mentions(run_on("\uFFFD\né\n\xC3", {"perplexity", "m", "input"}).err,
+                       "\"input\" is not UTF-8, in line 3"));
 }
 
 TEST_F(ModelCommand, AModelsTextCannotDriveTheTerminal) {
