@@ -47,6 +47,10 @@ void embed(const ModelChoice& choice, const std::string& file,
   if (output && io::format_from_name(*output) != io::FileFormat::Npy) {
     throw std::runtime_error("--output " + cli::quote(*output) + " must end in .npy");
   }
+  if (output && !std::filesystem::is_directory(std::filesystem::absolute(*output).parent_path())) {
+    throw std::runtime_error("--output " + cli::quote(*output) +
+                             " is in no folder; create that first");
+  }
   const auto model = models::Embedder::load(locate_model(choice.name), choice.options);
   const std::string text = read_text(file);
   const std::vector<std::string_view> lines = lines_of(text);

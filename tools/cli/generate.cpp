@@ -19,6 +19,11 @@ using models::LanguageModel;
 using models::StopReason;
 using models::TokenId;
 
+LanguageModel load(const ModelChoice& choice, const GenerateRequest& request) {
+  const models::Sampler checked(request.options);  // before a download, which may take minutes
+  return LanguageModel::load(locate_model(choice.name), choice.options);
+}
+
 std::string format_rate(std::int64_t tokens, double seconds) {
   return format_fixed(static_cast<double>(tokens) / seconds, 1) + " tokens/s";
 }
@@ -77,9 +82,12 @@ class Printer {
 
 void generate(const ModelChoice& choice, const std::string& text, GenerateRequest request) {
   if (text.empty()) throw std::runtime_error("the text is empty");
-  const LanguageModel model = LanguageModel::load(locate_model(choice.name), choice.options);
+  const LanguageModel model = load(choice, request);
   const models::Tokenizer& tokenizer = model.tokenizer();
-  const bool is_chat = request.system || (!request.is_raw && !tokenizer.chat_templates().empty());
+  const bool is_chat = !request.is_raw && !tokenizer.chat_templates().empty();
+  if (request.system && !is_chat) {
+    throw std::runtime_error("the model has no chat template, so it takes no --system");
+  }
   std::vector<models::ChatMessage> turn = {{"user", text}};
   if (request.system) turn.insert(turn.begin(), {"system", *request.system});
   const std::vector<TokenId> ids =
@@ -114,7 +122,7 @@ void generate(const ModelChoice& choice, const std::string& text, GenerateReques
 }
 
 void chat(const ModelChoice& choice, GenerateRequest request) {
-  const LanguageModel model = LanguageModel::load(locate_model(choice.name), choice.options);
+  const LanguageModel model = load(choice, request);
   models::Chat conversation(model, {request.system}, interruptible());
   if (!request.options.max_new_tokens) request.options.max_new_tokens = model.context_length();
   const bool is_typed = isatty(STDIN_FILENO) == 1;

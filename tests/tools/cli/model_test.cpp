@@ -73,6 +73,13 @@ TEST_F(ModelCommand, ANameThatIsNoPathIsFetchedByHf) {
   EXPECT_TRUE(mentions(fetch("owner/m-GGUF").err, "name one, as owner/m-GGUF/FILE.gguf"));
 }
 
+TEST_F(ModelCommand, AWrongOptionIsFoundBeforeTheWork) {
+  EXPECT_TRUE(mentions(error_of({"chat", "./none", "--temperature", "-1"}), "temperature is -1"));
+  EXPECT_TRUE(mentions(error_of({"embed", "./none", "--output", "a/b.npy"}), "is in no folder"));
+  std::filesystem::remove(path("m/tokenizer_config.json"));
+  EXPECT_TRUE(mentions(error_of({"generate", "m", "e", "--system", "e"}), "takes no --system"));
+}
+
 TEST_F(ModelCommand, ChatRepliesToEachLine) {
   const Outcome outcome = run_on("e\r\n\n/reset\nthr", {"chat", "m", "--max-new-tokens", "2"});
   EXPECT_EQ(outcome.status, 0);
