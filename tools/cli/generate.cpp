@@ -118,6 +118,10 @@ void generate(const ModelChoice& choice, const std::string& text, GenerateReques
   if (request.as_json) print_json(completion);
   std::cout << std::endl;
   report(completion, model);
+  if (completion.stop_reason == StopReason::MaxNewTokens && !request.options.max_new_tokens) {
+    print_message(join_text("stopped after ", completion.ids.size(),
+                            " tokens; --max-new-tokens allows more"));
+  }
   throw_if_interrupted();
 }
 

@@ -80,6 +80,12 @@ TEST_F(ModelCommand, AWrongOptionIsFoundBeforeTheWork) {
   EXPECT_TRUE(mentions(error_of({"generate", "m", "e", "--system", "e"}), "takes no --system"));
 }
 
+TEST_F(ModelCommand, ALimitThatWasNotAskedForIsNamedWhenItCutsTheText) {
+  std::ofstream(path("m/generation_config.json")) << R"({"max_new_tokens": 2})";
+  EXPECT_TRUE(mentions(run({"generate", "m", "e"}).err, "stopped after 2 tokens; --max-new"));
+  EXPECT_FALSE(mentions(run({"generate", "m", "e", "--max-new-tokens", "2"}).err, "stopped"));
+}
+
 TEST_F(ModelCommand, ChatRepliesToEachLine) {
   const Outcome outcome = run_on("e\r\n\n/reset\nthr", {"chat", "m", "--max-new-tokens", "2"});
   EXPECT_EQ(outcome.status, 0);
