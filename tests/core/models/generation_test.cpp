@@ -109,6 +109,7 @@ TEST_F(Generation, TheModelsOwnSettingsAreHonouredOrRefusedByName) {
   EXPECT_EQ(load_with(R"({"max_new_tokens": 2})").generate(prompt), (Ids{1, 2}));
   EXPECT_EQ(load_with(R"({"stop_strings": "tw"})").generate("one"), ", ");
   EXPECT_EQ(load_with(R"({"top_k": 1})").generate(prompt, {.temperature = 99}).size(), 7);
+  EXPECT_EQ(load_with(R"({"top_k": -1})").generation_defaults().top_k, 0);
   const LanguageModel penalized = load_with(R"({"repetition_penalty": 1e30})");
   const auto first_ids = [&](std::optional<double> penalty) {
     std::set<models::TokenId> ids;

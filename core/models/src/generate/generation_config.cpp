@@ -54,7 +54,11 @@ GenerateOptions read_defaults(const Settings& settings, const char* temperature,
   };
   if (settings["max_new_tokens"]) options.max_new_tokens = settings.count("max_new_tokens");
   if (temperature != nullptr) options.temperature = settings.number(temperature, 1);
-  if (settings["top_k"]) options.top_k = settings.count("top_k");
+  // Files made for vLLM or llama.cpp turn it off with -1.
+  if (const JsonView top_k = settings["top_k"]) {
+    options.top_k =
+        top_k.is(JsonView::Kind::Number) && top_k.number() == -1 ? 0 : settings.count("top_k");
+  }
   options.top_p = share("top_p");
   options.min_p = share("min_p");
   if (settings[penalty]) options.repetition_penalty = settings.positive(penalty);
