@@ -60,6 +60,15 @@ TEST_F(Generation, StreamsWholeCharactersAndKeepsACutOne) {
   EXPECT_EQ(stream({}, 2), (Texts{",", " two"}));
 }
 
+TEST_F(Generation, AFirstSpaceIsKeptOnlyAfterText) {
+  std::ofstream(path("tokenizer.json")) << tokenizer_files::file(
+      R"("added_tokens":[{"content":"<e>","special":true}],
+         "decoder":{"type":"Metaspace","replacement":"▁","prepend_scheme":"first"},)",
+      tokenizer_files::vocab({"<e>", "▁b", "a", "▁c"}) + R"(,"merges":[])");
+  EXPECT_EQ(load().complete({{0, 2}}, {.max_new_tokens = 1})[0].text, " c");
+  EXPECT_EQ(load().complete({{0}}, {.max_new_tokens = 1})[0].text, "b");
+}
+
 TEST_F(Generation, WhatMayBecomeAStopStringIsHeldBack) {
   EXPECT_EQ(stream({.stop = {"o, t"}}), (Texts{",", " tw"}));
   EXPECT_EQ(stream({.stop = {"o, x"}}), (Texts{",", " tw", "o, thr", "é"}));

@@ -72,7 +72,7 @@ class Draft {
     cache.append(prompt.subspan(cache.ids.size()));
     result_.ids.reserve(expected);
     if (const auto* tokenizer = std::get_if<Tokenizer>(&engine.model.tokenizer)) {
-      text_.emplace(*tokenizer, options, start == TextStart::AfterPrompt);
+      text_.emplace(*tokenizer, options, start == TextStart::AfterPrompt ? prompt : TokenIds());
       text_->text().reserve(4 * expected);
     }
   }

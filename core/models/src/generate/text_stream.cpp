@@ -4,9 +4,12 @@
 
 namespace plait::models {
 
-TextStream::TextStream(const Tokenizer& tokenizer, const GenerateOptions& options, bool continues)
+TextStream::TextStream(const Tokenizer& tokenizer, const GenerateOptions& options, TokenIds before)
     : stream_(tokenizer, {options.skip_special_tokens}), stops_(options.stop) {
-  if (!continues) return;
+  const auto is_skipped = [&](TokenId id) {
+    return options.skip_special_tokens && tokenizer.is_special(id);
+  };
+  if (std::ranges::all_of(before, is_skipped)) return;
   // The prompt's own last tokens could be held back, and then come out as new text.
   for (const TokenId id : tokenizer.encode("a", {.add_special_tokens = false})) stream_.step(id);
 }

@@ -7,8 +7,8 @@ namespace plait::models {
 /// From new tokens to the text that may be shown: whole characters, up to a stop string.
 class TextStream {
  public:
-  /// `options` must outlive it. With `continues`, a first space is kept.
-  TextStream(const Tokenizer& tokenizer, const GenerateOptions& options, bool continues);
+  /// `options` must outlive it. A first space is kept if the tokens `before` have any text.
+  TextStream(const Tokenizer& tokenizer, const GenerateOptions& options, TokenIds before);
 
   void add(TokenId id) { append(stream_.step(id)); }
   /// Nothing is held back from then on.
