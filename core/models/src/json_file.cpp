@@ -160,6 +160,7 @@ std::int32_t JsonView::index() const {
 
 JsonFile::JsonFile(const std::filesystem::path& path) {
   std::string source = read_file(path);
+  if (source.empty()) damaged("it is empty");
   if (source.starts_with("version https://git-lfs")) {
     damaged("it is a Git LFS pointer; fetch the file with git lfs pull");
   }

@@ -136,7 +136,7 @@ TEST_F(Generation, TheModelsOwnSettingsAreHonouredOrRefusedByName) {
                load_with(R"({"num_beams": 4})").generate(prompt));
   EXPECT_EQ(load_with(R"({"typical_p": 0.5})").generate(prompt).size(), 7);
   EXPECT_ERROR(Unsupported, "typical_p is 0.5", complete({.temperature = 1}));
-  EXPECT_ERROR(Parse, "generation_config.json\": invalid JSON", load_with(""));
+  EXPECT_ERROR(Parse, "generation_config.json\": it is empty", load_with(""));
 }
 
 TEST_F(Generation, AChatTurnComputesOnlyWhatIsNew) {

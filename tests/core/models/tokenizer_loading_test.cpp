@@ -71,7 +71,7 @@ TEST_F(TokenizerLoading, AFileThatCannotBeReadIsNamed) {
 
 TEST_F(TokenizerLoading, DamageIsNamed) {
   const std::pair<std::string, const char*> cases[] = {
-      {"", "tokenizer.json\": invalid JSON at byte 1"},
+      {"", "tokenizer.json\": it is empty"},
       {"{\"a\":1,\n}", "invalid JSON at byte 9"},
       {"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"},
       {"[]", "expected an object, not a list"},
