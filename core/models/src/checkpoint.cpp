@@ -3,6 +3,9 @@
 #include <plait/factories.h>
 #include <plait/io/convert.h>
 
+#include <algorithm>
+#include <cctype>
+
 #include "model_file.h"
 #include "quantization_config.h"
 
@@ -14,10 +17,13 @@ using nn::WeightFormat;
 
 std::optional<WeightFormat> format_named(const char* operation, const std::string& name) {
   if (name.empty()) return {};
-  const WeightFormat format = nn::parse_weight_format(name);
   using enum WeightFormat;
-  if (format == Q8_0 || format == Q4_0 || format == Q4_K || format == Q6_K) return format;
-  fail(ErrorCode::Unsupported, operation, "cannot make ", format,
+  for (const WeightFormat format : {Q8_0, Q4_0, Q4_K, Q6_K}) {
+    if (std::ranges::equal(name, to_string(format), {},
+                           [](unsigned char c) { return std::tolower(c); }))
+      return format;
+  }
+  fail(ErrorCode::Unsupported, operation, "cannot make ", quote(name),
        " weights; ask for q8_0, q4_0, q4_k or q6_k");
 }
 

@@ -274,7 +274,8 @@ TEST_F(Decoder, WhatIsWrongOrNotImplementedIsRefusedByName) {
 TEST_F(Decoder, AMissingOrDamagedFileIsNamed) {
   const TinyDecoder tiny(Llama, kFloat32);
   EXPECT_ERROR(Io, "has no tokenizer.json", load(tiny).generate("text"));
-  EXPECT_ERROR(Unsupported, "cannot make q5_k weights", load(tiny, {.weights = "q5_k"}));
+  EXPECT_ERROR(Unsupported, "cannot make \"q5_k\" weights", load(tiny, {.weights = "q5_k"}));
+  EXPECT_ERROR(Unsupported, "ask for q8_0, q4_0, q4_k or q6_k", load(tiny, {.weights = "Q4_K_M"}));
   EXPECT_ERROR(Io, "there is no folder or file", LanguageModel::load(path("nöne")));
   EXPECT_ERROR(InvalidArgument, "name its folder", LanguageModel::load(path("model.safetensors")));
   std::ofstream(path("tokenizer.json")) << "{";
