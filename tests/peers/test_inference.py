@@ -157,6 +157,7 @@ def test_a_missing_folder_is_called_one(model: str) -> None:
     ("program", "options", "phrase"),
     [
         ("plait-generate", ["--ids", "1,50257"], "id 50257"),
+        ("plait-generate", ["--ids", "1", "--score", "2,-1"], "id -1"),
         ("plait-generate", ["--ids", "1,two"], '"two" is not a token id'),
         ("plait-generate", ["--ids", ","], "at least one token id"),
         ("plait-generate", ["--ids", "1," * 1025], "context of 1024"),

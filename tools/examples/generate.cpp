@@ -17,6 +17,11 @@ namespace {
 using plait::models::LanguageModel;
 
 void score(const Request& request, const LanguageModel& model) {
+  for (const auto id : request.scored_ids) {
+    if (id >= 0 && id < model.vocab_size()) continue;
+    throw std::runtime_error(plait::join_text(
+        "the id ", id, " is outside the model's vocabulary of ", model.vocab_size(), " tokens"));
+  }
   plait::models::Sequence sequence(model);
   plait::models::TokenIds fed = request.ids;
   const char* separator = "";
