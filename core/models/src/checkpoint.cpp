@@ -61,6 +61,7 @@ Checkpoint::Checkpoint(const char* operation, const fs::path& path, const LoadOp
       settings_(gguf_ ? Settings(operation, path, gguf_->metadata())
                       : Settings(operation, path / "config.json")),
       file_(gguf_ ? path : weights_in(operation, path)) {
+  context_.non_blocking = false;  // any stream may use the weights
   if (gguf_) return;
   check_quantization_config(settings_);
   safetensors_.emplace(file_);

@@ -262,9 +262,7 @@ class Folder {
 std::shared_ptr<const TextModel> TextModel::load(Kind kind, const fs::path& folder,
                                                  const LoadOptions& options,
                                                  const Context& context) {
-  Context blocking = context;
-  blocking.non_blocking = false;  // any stream may use the weights
-  return std::make_shared<const TextModel>(Folder(kind, folder, options, blocking).load());
+  return std::make_shared<const TextModel>(Folder(kind, folder, options, context).load());
 }
 
 }  // namespace plait::models
