@@ -134,7 +134,7 @@ nn::Weight Checkpoint::quantized(const nn::Weight& weight) const {
 }
 
 nn::Weight Checkpoint::prepared(const nn::Weight& weight) {
-  const nn::Weight placed = quantized(weight).to(options_.device, context_);
+  nn::Weight placed = quantized(weight).to(options_.device, context_);
   // Floats are multiplied as fast where they lie in their file.
   if (placed.format() == WeightFormat::Dense) return placed;
   has_quantized_ = true;

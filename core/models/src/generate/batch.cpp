@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <chrono>
 #include <ostream>
-#include <ranges>
 
 #include "generate/text_stream.h"
 #include "utf8.h"
@@ -117,10 +116,8 @@ class Draft {
     const Context on_host = {.executor = engine_.context.executor};
     const float* const values = log_softmax(logits, 0, {on_host, logits}).data_ptr<float>();
     result_.log_probabilities.push_back(values[id]);
-    const auto all = std::views::iota(0, static_cast<TokenId>(logits.numel())) |
-                     std::views::transform([&](TokenId i) {
-                       return ScoredToken{i, values[i]};
-                     });
+    std::vector<ScoredToken> all(alternatives > 0 ? logits.numel() : 0);
+    for (TokenId i = 0; i < std::ssize(all); ++i) all[i] = {i, values[i]};
     std::ranges::partial_sort_copy(
         all, result_.alternatives.emplace_back(std::min(alternatives, logits.numel())),
         std::greater(), &ScoredToken::log_probability, &ScoredToken::log_probability);

@@ -106,7 +106,7 @@ GenerationConfig read_generation_config(const std::filesystem::path& path,
     if (id) ends.push_back(*id);
   }
   std::ranges::sort(ends);
-  ends.erase(std::ranges::unique(ends).begin(), ends.end());
+  ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
   return config;
 }
 

@@ -51,7 +51,7 @@ struct Sampler::State {
     if (!penalizes()) return;
     seen.assign(prompt.begin(), prompt.end());
     std::ranges::sort(seen);
-    seen.erase(std::ranges::unique(seen).begin(), seen.end());
+    seen.erase(std::unique(seen.begin(), seen.end()), seen.end());
   }
 
   bool penalizes() const { return repetition != 1 || presence != 0 || frequency != 0; }
