@@ -4,6 +4,7 @@
 #include <plait/models/language_model.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "tests/core/io/scratch_files.h"
 #include "tests/core/models/tiny_decoder.h"
