@@ -18,7 +18,7 @@ struct Engine {
 enum class TextStart { Alone, AfterPrompt };
 
 std::vector<Completion> run_batch(const Engine& engine, const std::vector<TokenIds>& prompts,
-                                  const GenerateOptions& options, const TokenCallback& on_token,
+                                  const GenerateOptions& given, const TokenCallback& on_token,
                                   TextStart start);
 
 /// It refers to `on_text`.
