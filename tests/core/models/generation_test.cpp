@@ -87,6 +87,7 @@ TEST_F(Generation, StopsWhereTheContextEnds) {
   EXPECT_ERROR(OutOfRange, "41 tokens are past the model's context of 40",
                load().generate(Ids(41)));
   EXPECT_ERROR(InvalidArgument, "the prompt is empty", load().generate(""));
+  EXPECT_ERROR(InvalidArgument, "prompt 1: the prompt is empty", load().generate({"one", ""}));
   EXPECT_EQ(complete({.max_new_tokens = 0}).ids, Ids());
 }
 

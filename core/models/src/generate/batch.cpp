@@ -142,7 +142,8 @@ std::vector<Completion> run_batch(const Engine& engine, const std::vector<TokenI
   const GenerateOptions options = resolved(engine.model, given);
   std::vector<Completion> results;
   for (const TokenIds prompt : prompts) {
-    engine.model.check_ids(kGenerate, prompt);
+    const std::string place = prompts.size() > 1 ? join_text(": prompt ", results.size()) : "";
+    engine.model.check_ids((kGenerate + place).c_str(), prompt);
     results.push_back({.prompt_tokens = std::ssize(prompt)});
   }
   if (options.max_new_tokens == 0) return results;
