@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/src/matmul/plan.h"
+#include "cpu/matmul/fused_kernels.h"
 #include "cpu/ops/floats.h"
 #include "cpu/ops/kernels.h"
 #include "cpu/ops/regions.h"
@@ -21,21 +23,6 @@ constexpr double kLeastWork = 1 << 16;
 // Past this depth, float32 sums go on in float64, so that their error stops growing.
 constexpr std::int64_t kLongestSum = 1 << 14;
 
-ElementwiseOp operation_of(nn::Activation activation) {
-  switch (activation) {
-    case nn::Activation::None:
-    case nn::Activation::Relu:
-      break;
-    case nn::Activation::Gelu:
-      return ElementwiseOp::Gelu;
-    case nn::Activation::GeluTanh:
-      return ElementwiseOp::GeluTanh;
-    case nn::Activation::Silu:
-      return ElementwiseOp::Silu;
-  }
-  return ElementwiseOp::Maximum;  // with zeros
-}
-
 class Driver {
  public:
   Driver(const Product& product, const Method& method, const Context& context)
@@ -51,7 +38,7 @@ class Driver {
         rows_(even_part(product.rows,
                         std::min(is_deep_ ? kMostRows : 8 * kMostRows,
                                  kMostWork / columns_ / (product.depth + 1)),
-                        kTileRows)),
+                        method.row_multiple)),
         sums_bytes_((is_deep_ ? rows_ : method.strip_rows) * pitch_),
         workers_(context, work(), product.batch * panels_ * ceil_div(product.rows, kTileRows),
                  round_up(method.own_bytes, kCacheLine) + pitch_ + sums_bytes_ * (is_long_ ? 3 : 1),
@@ -84,13 +71,14 @@ class Driver {
       return tasks % threads != 0 && tasks < 8 * threads;
     };
     while (is_uneven(product_.batch * down * across)) {
-      const bool may_cut_rows = product_.rows / (down + 1) >= kTileRows;
+      const bool may_cut_rows = product_.rows / (down + 1) >= method_.row_multiple;
       if (across == panels_ && !may_cut_rows) break;
       // Cutting the rows loads the right side again, which costs more than reading the left again.
       const bool is_tall = product_.rows / down > 4 * product_.columns / across;
       ++(across == panels_ || (may_cut_rows && is_tall) ? down : across);
     }
-    const std::int64_t rows = std::min(rows_, round_up(ceil_div(product_.rows, down), kTileRows));
+    const std::int64_t rows =
+        std::min(rows_, round_up(ceil_div(product_.rows, down), method_.row_multiple));
     return {rows, ceil_div(product_.rows, rows), across};
   }
 
@@ -141,7 +129,7 @@ class Driver {
       is_last = end == product_.depth;
       method_.load(block);
       for (std::int64_t row = 0, rows = 0; row < block.sums.rows; row += rows) {
-        rows = std::min(even_part(block.sums.rows - row, method_.strip_rows, kTileRows),
+        rows = std::min(even_part(block.sums.rows - row, method_.strip_rows, method_.row_multiple),
                         block.sums.rows - row);
         Block strip = block;
         strip.row += row;
@@ -156,7 +144,8 @@ class Driver {
         if (is_long_ && (is_last || end % span == 0)) {
           carry(strip.sums, totals + row * columns_, end <= span);
         }
-        if (!is_last) continue;
+        if (!is_last || (is_direct && is_plain(block.operands)) || try_finish_at_once(strip))
+          continue;
         finish(strip, reinterpret_cast<float*>(buffer));
         if (is_direct) continue;
         copy_matrix(out.from(row, 0), {{strip.sums.data, product_.type, width_}, pitch}, rows,
@@ -176,6 +165,42 @@ class Driver {
     }
   }
 
+  /// The usual steps take one pass, or one on each side of an activation that costs more.
+  bool try_finish_at_once(const Block& strip) const {
+    const Operands& operands = strip.operands;
+    const auto part = [&](const Matrix& whole) {
+      return whole.first.data == nullptr ? whole : whole.from(strip.row, strip.column);
+    };
+    const bool rectifies = product_.activation == nn::Activation::Relu;
+    Finish steps = {part(operands.out),
+                    part(operands.bias),
+                    part(operands.residual),
+                    rectifies && !product_.activates_last,
+                    rectifies && product_.activates_last,
+                    product_.ceiling};
+    const auto suits = [](const Matrix& m) {
+      return m.first.data == nullptr || is_floats(m.first);
+    };
+    if (product_.type != kFloat32 || operands.multiplier.first.data != nullptr ||
+        !suits(steps.out) || !suits(steps.bias) || !suits(steps.residual)) {
+      return false;
+    }
+    const Sums& sums = strip.sums;
+    if (!rectifies && product_.activation != nn::Activation::None) {
+      fused_.finish(sums, {{{sums.data}, sums.pitch},
+                           std::exchange(steps.bias, {}),
+                           product_.activates_last ? std::exchange(steps.residual, {}) : Matrix{},
+                           false,
+                           false});
+      for (std::int64_t row = 0; row < sums.rows; ++row) {
+        auto* const floats = reinterpret_cast<float*>(sums.data + row * sums.pitch);
+        combine_floats(detail::operation_of(product_.activation), floats, floats, sums.columns);
+      }
+    }
+    fused_.finish(sums, steps);
+    return true;
+  }
+
   void finish(const Block& strip, float* buffer) const {
     const Sums& sums = strip.sums;
     const Operands& operands = strip.operands;
@@ -187,17 +212,23 @@ class Driver {
         combine_floats(op, floats, floats_of(there, sums.columns, buffer), sums.columns);
       };
       combine(ElementwiseOp::Add, operands.bias);
+      if (product_.activates_last) combine(ElementwiseOp::Add, operands.residual);
       if (product_.activation == nn::Activation::Relu) std::fill_n(buffer, sums.columns, 0.F);
       if (product_.activation != nn::Activation::None) {
-        combine_floats(operation_of(product_.activation), floats, buffer, sums.columns);
+        combine_floats(detail::operation_of(product_.activation), floats, buffer, sums.columns);
+      }
+      if (product_.ceiling < INFINITY) {
+        std::fill_n(buffer, sums.columns, product_.ceiling);
+        combine_floats(ElementwiseOp::Minimum, floats, buffer, sums.columns);
       }
       combine(ElementwiseOp::Mul, operands.multiplier);
-      combine(ElementwiseOp::Add, operands.residual);
+      if (!product_.activates_last) combine(ElementwiseOp::Add, operands.residual);
     }
   }
 
   const Product& product_;
   const Method& method_;
+  const FusedKernels& fused_ = fused_kernels();
   std::int64_t width_;
   std::int64_t panels_;
   std::int64_t columns_;  // of a block, at most
