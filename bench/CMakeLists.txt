@@ -7,7 +7,7 @@ target_compile_definitions(plait_workloads PUBLIC PLAIT_BENCH_DATA="${CMAKE_CURR
 target_link_libraries(plait_workloads PUBLIC plait::plait)
 
 if(NOT plait_cuda_mode STREQUAL none)
-  plait_add_cuda_objects(plait_cuda_bench_objects cuda.cpp)
+  plait_add_cuda_objects(plait_cuda_bench_objects cuda.cpp cuda_model.cpp cuda_ops.cpp)
   target_link_libraries(plait_cuda_bench_objects PRIVATE plait_workloads benchmark::benchmark)
   add_executable(plait_cuda_bench)
   target_link_libraries(plait_cuda_bench PRIVATE plait_cuda_bench_objects plait_workloads benchmark::benchmark)

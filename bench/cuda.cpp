@@ -1,6 +1,7 @@
-// plait_cuda_bench [benchmark flags] [CASES.tsv]: the workloads on cuda:0, timed with events.
-// `share` is the rate over that of cudaMemcpyAsync, or for a fill of cudaMemsetAsync, on as many
-// bytes.
+// plait_cuda_bench [benchmark flags] [CASES.tsv [OPERATIONS.tsv]]: times them on cuda:0, with
+// events. plait_cuda_bench --save-model FOLDER WIDTH LAYERS VOCABULARY: makes one for `plait bench
+// --model`. `share` is the rate over that of cudaMemcpyAsync, or for a fill of cudaMemsetAsync, on
+// as many bytes.
 
 #include <benchmark/benchmark.h>
 #include <cuda_runtime_api.h>
@@ -13,29 +14,16 @@
 #include <string>
 #include <vector>
 
+#include "bench/cuda_timing.h"
 #include "bench/workload.h"
 
 namespace plait::bench {
 namespace {
 
-constexpr CudaDevice kGpu(0);
-// Each step works on the next of several sets of tensors, which together are this many times the
-// size of the L2 cache.
-constexpr std::int64_t kCacheMultiple = 4;
-constexpr std::int64_t kMostSets = 512;
-// Steps between two events, so that the gap before the first launch is a small share.
-constexpr std::int64_t kFewestSteps = 16;
-constexpr int kBaselineBatches = 5;
-
 using Step = std::function<void(std::size_t set)>;
 
 void check(cudaError_t error) {
   if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorName(error));
-}
-
-std::int64_t cold_bytes() {
-  static const auto l2 = static_cast<std::int64_t>(cu::device_properties(kGpu).l2_cache_bytes);
-  return kCacheMultiple * l2;
 }
 
 double seconds_per_step(const Stream& stream, std::int64_t sets, const Step& step) {
@@ -56,7 +44,7 @@ void compare(benchmark::State& state, const Stream& stream, std::int64_t sets, s
     best = std::min(best, seconds);
   }
   double limit = seconds_per_step(stream, sets, baseline);
-  for (int i = 0; i < kBaselineBatches; ++i) {
+  for (int i = 0; i < kBatches; ++i) {
     limit = std::min(limit, seconds_per_step(stream, sets, baseline));
   }
   state.counters["GB/s"] = static_cast<double>(bytes) / best / 1e9;
@@ -136,11 +124,6 @@ void add_calls() {
   });
 }
 
-// The count is fixed, since each run sets its tensors up again.
-void time_with_events(benchmark::internal::Benchmark* added) {
-  added->UseManualTime()->Iterations(kBaselineBatches)->Unit(benchmark::kMicrosecond);
-}
-
 void add_benchmarks(const std::string& cases) {
   for (const Workload& workload : read_workloads(cases)) {
     time_with_events(benchmark::RegisterBenchmark(workload.name.c_str(), run_workload, workload));
@@ -160,8 +143,14 @@ void add_benchmarks(const std::string& cases) {
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   try {
+    if (argc == 6 && argv[1] == std::string("--save-model")) {
+      plait::bench::save_random_model(argv[2], std::stoll(argv[3]), std::stoll(argv[4]),
+                                      std::stoll(argv[5]));
+      return 0;
+    }
     benchmark::AddCustomContext("gpu", plait::cu::device_properties(plait::bench::kGpu).name);
     plait::bench::add_benchmarks(argc > 1 ? argv[1] : PLAIT_BENCH_DATA "/cases.tsv");
+    plait::bench::add_operations(argc > 2 ? argv[2] : PLAIT_BENCH_DATA "/cuda_ops.tsv");
     benchmark::RunSpecifiedBenchmarks();
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

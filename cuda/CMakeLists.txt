@@ -14,7 +14,7 @@ set_target_properties(plait PROPERTIES LINKER_LANGUAGE CXX)
 
 if(plait_cuda_mode STREQUAL nvcc)
   # The formulas say where they fuse a product, and so give the CPU's bits.
-  list(FILTER kernels INCLUDE REGEX ^ops/|^matmul/linear)
+  list(FILTER kernels INCLUDE REGEX "^ops/|^matmul/(linear|few_rows|factors)")
   set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS --fmad=false)
   # CUDA's float64 sine keeps a table on the stack, for huge angles.
   set_property(SOURCE ops/single_elements.cu APPEND PROPERTY COMPILE_OPTIONS -Xptxas=--disable-warnings)

@@ -18,16 +18,17 @@ namespace {
 
 // The header has a second overload of it, for old code.
 using GemmEx = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int,
-                                  int, const void*, const void*, cudaDataType, int, const void*,
-                                  cudaDataType, int, const void*, void*, cudaDataType, int,
-                                  cublasComputeType_t, cublasGemmAlgo_t);
+                                  int, const void*, const void*, cudaDataType, int, long long,
+                                  const void*, cudaDataType, int, long long, const void*, void*,
+                                  cudaDataType, int, long long, int, cublasComputeType_t,
+                                  cublasGemmAlgo_t);
 
 struct Cublas : LoadedLibrary {
   Cublas() : LoadedLibrary(join_text("libcublas.so.", CUBLAS_VER_MAJOR).c_str()) {
     find(create, "cublasCreate_v2");
     find(set_math_mode, "cublasSetMathMode");
     find(set_stream, "cublasSetStream_v2");
-    find(gemm, "cublasGemmEx");
+    find(gemm, "cublasGemmStridedBatchedEx");
   }
 
   decltype(&cublasCreate_v2) create = nullptr;
@@ -37,6 +38,7 @@ struct Cublas : LoadedLibrary {
 
   /// Held from setting a handle's stream until its work is enqueued.
   std::mutex mutex;
+  std::int64_t calls = 0;
   /// Never destroyed: CUDA calls are undefined once `main` has returned.
   std::array<cublasHandle_t, CudaDevice::kMaxIndex + 1> handles = {};
 };
@@ -93,63 +95,56 @@ std::optional<Operand> operand_of(const Matrix& matrix, std::int64_t rows, std::
                  by_rows ? CUBLAS_OP_N : CUBLAS_OP_T};
 }
 
-/// cuBLAS wants both factors in one dtype, and the result in that or in float32. The bias gets
-/// there by way of the output, which must hold it exactly.
-bool dtypes_suit(const LinearPlan& plan) {
-  const ScalarType out = plan.rows.dtypes[0];
-  const ScalarType x = plan.rows.dtypes[1];
-  if (plan.weight.data.first.dtype != x) return false;
-  return out == kFloat32 || (out == x && (plan.bias.data == nullptr || plan.bias.dtype == out));
-}
-
-/// Whether the plan is a dense product and a bias alone, and no longer than a model's: cuBLAS does
-/// not promise to sum in blocks.
-bool is_plain(const LinearPlan& plan) {
-  constexpr std::int64_t kMostInputs = 1 << 16;
-  return plan.weight.format == nn::WeightFormat::Dense && plan.activation == nn::Activation::None &&
-         plan.rows.data[2] == nullptr && plan.rows.data[3] == nullptr && plan.inputs > 0 &&
-         plan.inputs <= kMostInputs;
-}
-
 }  // namespace
 
 bool has_cublas() { return cublas().is_whole(); }
 
-bool try_cublas(const LinearPlan& plan, const Stream& bound) {
-  if (plan.rows.rank != 1 || !is_plain(plan) || !dtypes_suit(plan)) return false;
-  const auto rows_of = [&](int operand, std::int64_t length) {
-    const std::int64_t pitch = plan.rows.inner().strides[operand] * plan.rows.widths[operand];
-    return operand_of({plan.rows.row(operand, 0), pitch}, plan.rows.numel, length);
-  };
-  const std::optional<Operand> out = rows_of(0, plan.outputs);
-  const std::optional<Operand> x = rows_of(1, plan.inputs);
-  const std::optional<Operand> weight =
-      operand_of(plan.weight.data.transposed(), plan.inputs, plan.outputs);
-  if (!out || out->operation != CUBLAS_OP_N || !x || !weight || !has_cublas()) return false;
+std::int64_t cublas_calls() {
+  const std::lock_guard lock(cublas().mutex);
+  return cublas().calls;
+}
 
+bool suits_cublas(const Gemm& gemm) {
+  const ScalarType dtype = gemm.a.first.dtype;
+  if (!is_kernel_float(dtype) || gemm.b.first.dtype != dtype ||
+      (gemm.out.first.dtype != dtype && gemm.out.first.dtype != kFloat32) || gemm.count > INT_MAX ||
+      std::ranges::min(gemm.strides) < 0) {
+    return false;
+  }
+  const std::optional<Operand> out = operand_of(gemm.out, gemm.rows, gemm.columns);
+  return out && out->operation == CUBLAS_OP_N && operand_of(gemm.a, gemm.rows, gemm.depth) &&
+         operand_of(gemm.b, gemm.depth, gemm.columns);
+}
+
+bool try_cublas(const Gemm& gemm, const Stream& bound) {
+  if (!suits_cublas(gemm) || !has_cublas()) return false;
   Cublas& library = cublas();
   const RelaxedCapture allocates;
   const std::lock_guard lock(library.mutex);
   const cublasHandle_t handle = handle_for(library, device_of(bound));
   if (handle == nullptr) return false;
   check_status(library.set_stream(handle, handle_of(bound)));
-  const bool biased = plan.bias.data != nullptr;
-  if (biased) check("linear", launch_bias(plan, handle_of(bound)));
+  const Operand out = operand_of(gemm.out, gemm.rows, gemm.columns).value_or(Operand());
+  const Operand a = operand_of(gemm.a, gemm.rows, gemm.depth).value_or(Operand());
+  const Operand b = operand_of(gemm.b, gemm.depth, gemm.columns).value_or(Operand());
+  const std::int64_t width = element_size(gemm.a.first.dtype);
   const float alpha = 1;
-  const float beta = biased ? 1 : 0;  // with 0, the output is not read
-  // In cuBLAS's terms, out [N, M] = weight [N, K] x [K, M].
-  const cublasStatus_t status =
-      library.gemm(handle, weight->operation, x->operation, static_cast<int>(plan.outputs),
-                   static_cast<int>(plan.rows.numel), static_cast<int>(plan.inputs), &alpha,
-                   weight->data, weight->type, weight->leading, x->data, x->type, x->leading, &beta,
-                   out->data, out->type, out->leading, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
-  // The first two are for bfloat16 before Ampere. An error for the third would leave the bias in
-  // the output, and plait's own kernel needs no memory.
+  const float beta = gemm.adds ? 1 : 0;  // with 0, the output is not read
+  // In cuBLAS's terms, out [N, M] = b [N, K] a [K, M].
+  const cublasStatus_t status = library.gemm(
+      handle, b.operation, a.operation, static_cast<int>(gemm.columns), static_cast<int>(gemm.rows),
+      static_cast<int>(gemm.depth), &alpha, b.data, b.type, b.leading, gemm.strides[2] / width,
+      a.data, a.type, a.leading, gemm.strides[1] / width, &beta, out.data, out.type, out.leading,
+      gemm.strides[0] / element_size(gemm.out.first.dtype), static_cast<int>(gemm.count),
+      CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+  // The first two are for bfloat16 before Ampere. For the third, plait's own kernel needs no
+  // memory.
   if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH ||
       status == CUBLAS_STATUS_ALLOC_FAILED) {
     return false;
   }
   check_status(status);
+  ++library.calls;
   return true;
 }
 

@@ -1,9 +1,8 @@
-// Products of a few rows, for each way that a weight can lie, and those of many rows that cuBLAS
-// does not take.
+// The products that neither few_rows.cu nor cuBLAS takes: any strides, and no memory to work in.
 
-#include "core/src/ops/math/formulas.h"
 #include "cuda/device/launch.cuh"
 #include "cuda/device/weights.cuh"
+#include "cuda/matmul/epilogue.cuh"
 #include "cuda/matmul/kernels.h"
 #include "cuda/runtime/kernels.h"
 
@@ -17,37 +16,6 @@ constexpr int kWarps = kThreads / kWarpLanes;
 __host__ __device__ bool lies_by_rows(const LinearPlan& plan) {
   return plan.outputs == 1 ||
          std::abs(plan.weight.data.first.step) <= std::abs(plan.weight.data.pitch);
-}
-
-template <ElementwiseOp kOp>
-__device__ float apply(float value) {
-  return math::Formula<kOp>::of(math::Target<true>(), value, 0.0F, 0.0F, 0.0F);
-}
-
-__device__ float activate(nn::Activation activation, float value) {
-  switch (activation) {
-    case nn::Activation::None:
-      break;
-    case nn::Activation::Relu:
-      return apply<ElementwiseOp::Maximum>(value);
-    case nn::Activation::Gelu:
-      return apply<ElementwiseOp::Gelu>(value);
-    case nn::Activation::GeluTanh:
-      return apply<ElementwiseOp::GeluTanh>(value);
-    case nn::Activation::Silu:
-      return apply<ElementwiseOp::Silu>(value);
-  }
-  return value;
-}
-
-/// From a sum to its output. Only this thread touches that, so it may be an input here too.
-__device__ __attribute__((noinline)) void finish(const LinearPlan& plan, std::int64_t row,
-                                                 std::int64_t column, float value) {
-  if (plan.bias.data != nullptr) value += read(plan.bias, column);
-  value = activate(plan.activation, value);
-  if (plan.rows.data[2] != nullptr) value *= read(plan.rows.row(2, row), column);
-  if (plan.rows.data[3] != nullptr) value += read(plan.rows.row(3, row), column);
-  write(plan.rows.row(0, row), column, value);
 }
 
 /// For [N, K]: a warp for each output. Neighbouring warps take the same weights to other rows.
@@ -186,6 +154,7 @@ cudaError_t launch_plan(const LinearPlan& plan, cudaStream_t stream) {
     const std::int64_t tiles = ceil_div(rows, kTile) * ceil_div(plan.outputs, kTile);
     return launch(tiles_kernel, blocks_for(tiles), kThreads, stream, plan);
   }
+  if (const auto result = launch_few_rows(plan, stream)) return *result;
   if (lies_by_rows(plan)) {
     return launch(dots_kernel, blocks_for(ceil_div(rows * plan.outputs, kWarps)), kThreads, stream,
                   plan);

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <iterator>
+#include <string_view>
 #include <vector>
 
 #include "core/src/base/message.h"
 #include "core/src/base/rounding.h"
+#include "cuda/runtime/recording.h"
 #include "cuda/runtime/runtime.h"
 
 namespace plait::detail::gpu {
@@ -36,10 +39,29 @@ bool is_in_proportion(std::size_t size, std::size_t segment_size) {
   return segment_size <= std::max(segment_size_for(size), kMostPinnedPerByte * size);
 }
 
+bool wants_cache() {
+  const char* const setting = std::getenv("PLAIT_CUDA_CACHE");
+  return setting == nullptr || std::string_view(setting) != "0";
+}
+
 }  // namespace
 
+bool DeviceAllocator::Pool::mark() noexcept {
+  if (!is_unmarked) return true;
+  const DeviceGuard guard(last_free.device());
+  if (is_capturing(cudaStreamLegacy)) return false;
+  // A new event takes a moment to pass, even on an idle stream.
+  const RelaxedCapture relaxed;
+  is_unmarked =
+      !succeeded(cudaStreamQuery(cudaStreamLegacy)) && !last_free.advance(cudaStreamLegacy);
+  return !is_unmarked;
+}
+
 DeviceAllocator::DeviceAllocator(CudaDevice device)
-    : LedgerAllocator(kNoLimit), device_(device), name_(to_string(device)) {}
+    : LedgerAllocator(kNoLimit),
+      device_(device),
+      name_(to_string(device)),
+      caches_(wants_cache()) {}
 
 DeviceAllocator::Tier DeviceAllocator::tier_of(std::size_t size) {
   return size <= kLargestSmall ? kSmall : size <= kLargestMedium ? kMedium : kLarge;
@@ -56,19 +78,21 @@ void* DeviceAllocator::allocate(std::size_t bytes, std::size_t alignment,
     fail(ErrorCode::InvalidArgument, "allocate", "the alignment must be a power of two up to ",
          kGranule, ", not ", alignment);
   }
-  const Stream& bound = bind("allocate", stream, device_);
+  const Recording* const recording = Recording::of(stream);
+  const Stream& bound = recording != nullptr ? recording->home : bind("allocate", stream, device_);
   const cudaStream_t handle = handle_of(bound);
   const DeviceGuard guard("allocate", device_);
   if (is_capturing(handle)) {
-    fail(ErrorCode::Unsupported, "allocate",
-         "a graph is being captured, and would go on using these ", bytes,
-         " bytes after they are freed; make tensors before the capture, or use an Arena");
+    fail(
+        ErrorCode::Unsupported, "allocate",
+        "a graph is being captured, and would go on using these ", bytes,
+        " bytes after they are freed; make tensors before the capture, or use an Arena or a Graph");
   }
   release_finished();
 
   std::unique_lock lock(mutex_);
   if (bytes > kLargestBlock) ledger_.throw_out_of_memory(name_.c_str(), bytes);
-  const std::size_t size = round_up(std::max<std::size_t>(bytes, 1), kGranule);
+  const std::size_t size = round_up(std::max<std::size_t>(bytes, 1), caches_ ? kGranule : 1);
   auto found = find_or_reserve(size, handle);
   if (found == blocks_.end()) {
     lock.unlock();
@@ -77,7 +101,7 @@ void* DeviceAllocator::allocate(std::size_t bytes, std::size_t alignment,
     found = find_or_reserve(size, handle);
   }
   // Last of all, any gap that this stream has will do.
-  for (int tier = 0; tier < kTiers && found == blocks_.end(); ++tier) {
+  for (int tier = 0; caches_ && tier < kTiers && found == blocks_.end(); ++tier) {
     found = best_fit(size, handle, static_cast<Tier>(tier), false);
   }
   if (found == blocks_.end()) ledger_.throw_out_of_memory(name_.c_str(), bytes);
@@ -93,6 +117,7 @@ void* DeviceAllocator::allocate(std::size_t bytes, std::size_t alignment,
 
 auto DeviceAllocator::find_or_reserve(std::size_t size, cudaStream_t stream) -> Blocks::iterator {
   const Tier tier = tier_of(size);
+  if (!caches_) return reserve(size, stream, tier);
   auto found = best_fit(size, stream, tier, true);
   if (found == blocks_.end()) found = adopt(size, stream);
   if (found == blocks_.end()) found = reserve(segment_size_for(size), stream, tier);
@@ -116,14 +141,15 @@ auto DeviceAllocator::best_fit(std::size_t size, cudaStream_t stream, Tier tier,
 
 auto DeviceAllocator::adopt(std::size_t size, cudaStream_t stream) -> Blocks::iterator {
   const Tier tier = tier_of(size);
-  for (const auto& [owner, pool] : pools_) {
+  for (auto& [owner, pool] : pools_) {
     const IdleBlocks& idle = pool.idle[tier];
     const auto whole = std::find_if(idle.lower_bound({size, nullptr}), idle.end(), [&](auto entry) {
       return entry.first == blocks_.at(entry.second).segment_size;
     });
     if (whole == idle.end()) continue;
     const auto [segment_size, start] = *whole;
-    if (owner == stream || !is_in_proportion(size, segment_size) || !pool.last_free.is_passed())
+    if (owner == stream || !is_in_proportion(size, segment_size) || !pool.mark() ||
+        !pool.last_free.is_passed())
       continue;
     const auto block = blocks_.find(start);
     ensure_pool(stream);
@@ -218,7 +244,7 @@ void DeviceAllocator::give_back(Blocks::iterator taken) noexcept {
 }
 
 void DeviceAllocator::shrink_to_limits() noexcept {
-  release_segments_while([&] { return ledger_.over_a_limit(); });
+  release_segments_while([&] { return !caches_ || ledger_.over_a_limit(); });
 }
 
 template <class Predicate>
@@ -232,7 +258,8 @@ void DeviceAllocator::release_segments_while(Predicate needed) noexcept {
       if (!needed()) return;
       const Block& block = entry->second;
       const bool old = (clock_ - block.idle_since) >> bits != 0;
-      if (!old || !block.is_idle() || block.size != block.segment_size) {
+      if (!old || !block.is_idle() || block.size != block.segment_size ||
+          !pools_.at(block.stream).mark()) {
         ++entry;
         continue;
       }
@@ -253,7 +280,9 @@ void DeviceAllocator::deallocate(void* block, std::size_t /*bytes*/, std::size_t
     const auto taken = blocks_.find(static_cast<std::byte*>(block));
     if (taken == blocks_.end()) return;
     const cudaStream_t stream = taken->second.stream;
-    if (pools_.at(stream).last_free.advance(stream)) return give_back(taken);
+    Pool& pool = pools_.at(stream);
+    pool.is_unmarked = stream == cudaStreamLegacy;
+    if (pool.is_unmarked || pool.last_free.advance(stream)) return give_back(taken);
   }
   try {
     std::vector<Fence> fences;
@@ -272,7 +301,11 @@ void DeviceAllocator::deallocate_finished(void* block) noexcept {
 void DeviceAllocator::admit(void* block, const Stream& bound) {
   const std::lock_guard lock(mutex_);
   const auto taken = blocks_.find(static_cast<std::byte*>(block));
-  if (taken != blocks_.end()) pools_.at(taken->second.stream).last_free.hold_back(bound);
+  if (taken == blocks_.end()) return;
+  Pool& pool = pools_.at(taken->second.stream);
+  // Failing that, only a wait for the whole GPU is sure.
+  if (!pool.mark()) Fence::blind(device_).hold_back(bound);
+  pool.last_free.hold_back(bound);
 }
 
 AllocatorStats DeviceAllocator::stats() const {

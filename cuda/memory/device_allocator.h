@@ -46,9 +46,15 @@ class DeviceAllocator final : public LedgerAllocator {
   using IdleBlocks = std::set<std::pair<std::size_t, std::byte*>>;  // by size, then address
 
   struct Pool {
+    /// Where its stream stood when a block was last freed. The default stream is never destroyed,
+    /// so there the mark is left until something needs it.
     Fence last_free;
+    bool is_unmarked = false;
     std::array<IdleBlocks, kTiers> idle = {};
     int segments = 0;
+
+    /// False if `last_free` cannot be brought up to date, as during a capture.
+    bool mark() noexcept;
   };
 
   struct Block {
@@ -89,6 +95,8 @@ class DeviceAllocator final : public LedgerAllocator {
 
   const CudaDevice device_;
   const std::string name_;
+  /// Without it each block is a `cudaMalloc` of its exact size, whose overruns memcheck can see.
+  const bool caches_;
   Blocks blocks_;
   std::uint64_t clock_ = 0;  // counts the blocks that have become idle
   std::map<cudaStream_t, Pool> pools_;

@@ -36,12 +36,16 @@ __global__ void __launch_bounds__(kThreads, 4)
       store_as(values.from(i).data, exists(index) ? load_as<T>(table.from(index).data) : T());
     } else {
       const Row order = plan.rows.row(IndexPlan::kOrder, row);
-      const auto index_at = [&](std::int64_t at) { return integer(indices, integer(order, at)); };
+      // A single index comes with no order.
+      const auto place = [&](std::int64_t at) {
+        return plan.rows.data[IndexPlan::kOrder] != nullptr ? integer(order, at) : at;
+      };
+      const auto index_at = [&](std::int64_t at) { return integer(indices, place(at)); };
       const std::int64_t index = index_at(i);
       if (!exists(index) || (i > 0 && index_at(i - 1) == index)) return;
       T result = load_element<T>(table.from(index).data);
       for (; i < plan.length && index_at(i) == index; ++i) {
-        const T value = load_element<T>(values.from(integer(order, i)).data);
+        const T value = load_element<T>(values.from(place(i)).data);
         if constexpr (kOp == Indexing::Scatter) {
           result = value;
         } else {

@@ -2,12 +2,16 @@
 
 #include "core/src/base/message.h"
 #include "core/src/matmul/plan.h"
+#include "core/src/nn/plan.h"
 #include "core/src/ops/plan.h"
 #include "core/src/tensor/make_tensor.h"
 #include "cuda/copy/transfer.h"
-#include "cuda/matmul/cublas.h"
+#include "cuda/matmul/kernels.h"
+#include "cuda/matmul/products.h"
 #include "cuda/memory/device_allocator.h"
+#include "cuda/nn/split_attention.h"
 #include "cuda/runtime/kernels.h"
+#include "cuda/runtime/recording.h"
 #include "cuda/runtime/runtime.h"
 #include "cuda/runtime/stream_use.h"
 
@@ -73,7 +77,37 @@ void CudaBackend::run(const LinearPlan& plan, const Launch& launch) {
     const cudaStream_t handle = gpu::handle_of(stream);
     // cuBLAS would put allocations of its own into a graph.
     const bool many = plan.rows.numel > gpu::kFewRows && !gpu::is_capturing(handle);
-    return many && gpu::try_cublas(plan, stream) ? cudaSuccess : gpu::launch_plan(plan, handle);
+    return many && gpu::try_cublas(plan, launch, stream) ? cudaSuccess
+                                                         : gpu::launch_plan(plan, handle);
+  });
+}
+
+template <>
+void CudaBackend::run(const MatmulPlan& plan, const Launch& launch) {
+  gpu::enqueue(launch, [&](const Stream& stream) {
+    const cudaStream_t handle = gpu::handle_of(stream);
+    return !gpu::is_capturing(handle) && gpu::try_cublas(plan, stream)
+               ? cudaSuccess
+               : gpu::launch_plan(plan, handle);
+  });
+}
+
+template <>
+void CudaBackend::run(const AttentionPlan& plan, const Launch& launch) {
+  gpu::enqueue(launch, [&](const Stream& stream) {
+    const cudaStream_t handle = gpu::handle_of(stream);
+    const int splits = gpu::attention_splits(plan);
+    if (splits == 0) return gpu::launch_plan(plan, handle);
+    // A capture of the host program's own could not keep the memory.
+    if (splits == 1 || (gpu::is_capturing(handle) && gpu::Recording::of(stream) == nullptr)) {
+      return gpu::launch_split_attention(plan, 1, nullptr, handle);
+    }
+    const Tensor partials =
+        make_temporary(launch.operation, kFloat32,
+                       {plan.batch * plan.heads * plan.queries, splits, plan.value_size + 2},
+                       output_of(launch).device(), launch.context);
+    gpu::record_use(partials, stream);
+    return gpu::launch_split_attention(plan, splits, partials.mutable_data_ptr<float>(), handle);
   });
 }
 
@@ -82,6 +116,7 @@ void CudaBackend::run(const SortPlan& plan, const Launch& launch) {
   const Tensor workspace = make_temporary(launch.operation, kInt64, {2, plan.rows, plan.length},
                                           output_of(launch).device(), launch.context);
   gpu::enqueue(launch, [&](const Stream& stream) {
+    gpu::record_use(workspace, stream);
     return gpu::launch_sort(plan, workspace.mutable_data_ptr<std::int64_t>(),
                             gpu::handle_of(stream));
   });
@@ -99,13 +134,11 @@ PLAIT_RUN(ScanPlan)
 PLAIT_RUN(PositionsPlan)
 PLAIT_RUN(IndexPlan)
 PLAIT_RUN(GeneratePlan)
-PLAIT_RUN(MatmulPlan)
 PLAIT_RUN(ResamplePlan)
 PLAIT_RUN(QuantizePlan)
 PLAIT_RUN(RangePlan)
 PLAIT_RUN(NormalizePlan)
 PLAIT_RUN(RopePlan)
 PLAIT_RUN(EmbeddingPlan)
-PLAIT_RUN(AttentionPlan)
 
 }  // namespace plait::detail

@@ -26,10 +26,23 @@ std::string describe(cudaError_t error) {
   return join_text(cudaGetErrorName(error), " (", cudaGetErrorString(error), ")");
 }
 
+/// As `CUDA 13.0`; empty if there is no driver.
+std::string driver_version() {
+  int version = 0;
+  if (!succeeded(cudaDriverGetVersion(&version)) || version == 0) return {};
+  return join_text("CUDA ", version / 1000, ".", version % 1000 / 10);
+}
+
+std::string about_driver() {
+  const std::string version = driver_version();
+  return version.empty() ? version : join_text("; the driver is for ", version);
+}
+
 std::string reason_for(cudaError_t error) {
   switch (error) {
     case cudaErrorInsufficientDriver:
-      return join_text("there is no NVIDIA driver, or it is too old for CUDA ",
+      if (driver_version().empty()) return "there is no NVIDIA driver";
+      return join_text("the NVIDIA driver is for ", driver_version(), ", and too old for CUDA ",
                        CUDART_VERSION / 1000);
     case cudaErrorStubLibrary:
       return "libcuda is the toolkit's stub, not a driver; take its folder off the library path";
@@ -37,7 +50,7 @@ std::string reason_for(cudaError_t error) {
     case cudaErrorNoDevice:
       return "the driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES";
     default:
-      return join_text("CUDA did not start: ", describe(error));
+      return join_text("CUDA did not start: ", describe(error), about_driver());
   }
 }
 
@@ -62,6 +75,14 @@ const Availability& availability() try {
 }
 
 const char* remedy_for(cudaError_t error) {
+  // By number, as the headers of CUDA 12.0 lack their names.
+  constexpr int kContained = 226;
+  constexpr int kTensorMemoryLeak = 721;
+  constexpr int kMpsClientTerminated = 810;
+  if (const int code = error;
+      code == kContained || code == kTensorMemoryLeak || code == kMpsClientTerminated) {
+    return "; the driver has ended this process's work, and it can no longer use CUDA";
+  }
   switch (error) {
     case cudaErrorIllegalAddress:
     case cudaErrorAssert:
@@ -102,7 +123,7 @@ void throw_cuda_error(const char* operation, cudaError_t error) try {
   const ErrorCode code = error == cudaErrorMemoryAllocation     ? ErrorCode::OutOfMemory
                          : error == cudaErrorDevicesUnavailable ? ErrorCode::DeviceUnavailable
                                                                 : ErrorCode::Cuda;
-  fail(code, operation, describe(error), remedy_for(error));
+  fail(code, operation, describe(error), remedy_for(error), about_driver());
 } catch (const std::bad_alloc&) {
   throw_heap_exhausted(operation);
 }

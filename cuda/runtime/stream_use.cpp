@@ -12,6 +12,7 @@
 #include "core/src/tensor/tensor_access.h"
 #include "cuda/memory/device_allocator.h"
 #include "cuda/runtime/fence.h"
+#include "cuda/runtime/recording.h"
 #include "cuda/runtime/runtime.h"
 
 namespace plait::detail::gpu {
@@ -62,6 +63,12 @@ bool defer_or_wait(const Storage& storage) {
 
 void record_use(const Tensor& tensor, const Stream& bound) try {
   Storage& storage = TensorAccess::storage(tensor);
+  if (Recording* const recording = Recording::of(bound)) {
+    recording->tensors.push_back(tensor);
+    // One that was made in the capture was allocated for the home stream.
+    if (storage.stream == bound) storage.stream = recording->home;
+    return record_use(tensor, recording->home);
+  }
   if (storage.data == nullptr || is_implied(storage, bound)) return;
   const std::lock_guard lock(uses_mutex);
   if (std::ranges::count(storage.other_streams, bound) != 0) return;

@@ -1,6 +1,7 @@
 // Stands in for the CUDA backend in a CPU-only build.
 
 #include <plait/cu.h>
+#include <plait/graph.h>
 #include <plait/stream.h>
 
 #include <cstdlib>
@@ -85,6 +86,13 @@ void cu::record_stream(const Tensor& /*tensor*/, const Stream& /*stream*/) {
 Stream Stream::create(CudaDevice /*device*/) { refuse("Stream::create"); }
 
 Stream Stream::wrap(CUstream_st* /*handle*/, CudaDevice /*device*/) { refuse("Stream::wrap"); }
+
+Graph Graph::capture(CudaDevice /*device*/, const std::function<void(const Context&)>& /*work*/,
+                     const Stream& /*stream*/) {
+  refuse("Graph::capture");
+}
+
+void Graph::launch() const {}
 
 // The only stream is the default one, and the only event one that has been reached.
 

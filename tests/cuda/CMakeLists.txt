@@ -1,6 +1,6 @@
 # Tests that need CUDA's headers. They run on a GPU and in the simulator, and skip with neither.
 plait_add_cuda_objects(plait_cuda_suite copy/fast_cast_test.cpp memory/allocator_test.cpp
-  runtime/stream_test.cpp)
+  nn/attention_test.cpp runtime/graph_test.cpp runtime/stream_test.cpp)
 if(NOT BUILD_SHARED_LIBS) # it reaches into the library
   target_sources(plait_cuda_suite PRIVATE copy/kernel_test.cpp matmul/linear_test.cpp)
 endif()

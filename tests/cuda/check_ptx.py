@@ -15,13 +15,18 @@ WIDE_LOAD = re.compile(r"ld\.global(\.nc)?" + SIXTEEN_BYTES)
 WIDE_STORE = re.compile(r"st\.global" + SIXTEEN_BYTES)
 FORBIDDEN = re.compile(r"\b(div|rem)\.[su]\d+|\.local\b")
 HOT_KERNELS = {"flat", "rows", "transpose", "to_planes", "from_planes", "fill", "elementwise"}
-# These quantize. They divide only in their fallback for indices past 32 bits (block_grid.cuh).
-WIDE_DIVIDERS = {"coding", "along_rows", "down_columns"}
+# Those that quantize divide only in their fallback for indices past 32 bits (block_grid.cuh).
+WIDE_DIVIDERS = {"coding", "along_rows", "down_columns", "merge_splits"}
+# These wait on a weight or a cache. They divide, but not for each load.
+STREAMING_KERNELS = {
+    "few_rows": re.compile(r"cp\.async\.c[ag]\.shared\.global[^;]*, 16\b"),
+    "split_attention": WIDE_LOAD,
+}
 
 
 def kernels(folder: Path) -> Iterator[tuple[str, str]]:
     """The demangled name and the body of each."""
-    families = ("copy/*.o", "quant/*.o", "ops/elementwise*.o")
+    families = ("copy/*.o", "quant/*.o", "ops/elementwise*.o", "matmul/few*.o", "nn/split*.o")
     for file in sorted(file for pattern in families for file in folder.glob(pattern)):
         text = file.read_bytes().decode("latin-1")
         entries = re.findall(r"\.entry (\w+)\((.*?)(?=\.entry |\.func |\0)", text, re.DOTALL)
@@ -31,6 +36,10 @@ def kernels(folder: Path) -> Iterator[tuple[str, str]]:
 
 
 def problem(kind: str, name: str, body: str) -> str | None:
+    if kind in STREAMING_KERNELS:
+        if "ByteInputs" in name and "dp4a." not in body:
+            return "lacks dp4a"
+        return None if STREAMING_KERNELS[kind].search(body) else "lacks a 16-byte global load"
     if kind in WIDE_DIVIDERS:
         body = re.sub(r"\b(div|rem)\.[su](32|64)", "", body)
     if found := FORBIDDEN.search(body):
@@ -52,7 +61,8 @@ def main() -> int:
         kinds.append(re.findall(r"(\w+)_kernel", name)[0])
         if found := problem(kinds[-1], name, body):
             problems.append(f"{name} {found}")
-    problems += [f"there is no {kind}_kernel" for kind in sorted(HOT_KERNELS - set(kinds))]
+    missing = (HOT_KERNELS | set(STREAMING_KERNELS)) - set(kinds)
+    problems += [f"there is no {kind}_kernel" for kind in sorted(missing)]
     print(*problems, f"{len(kinds)} kernels, {len(problems)} problems", sep="\n")
     return 1 if problems else 0
 

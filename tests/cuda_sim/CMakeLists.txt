@@ -33,7 +33,11 @@ target_link_libraries(plait_race_tests PRIVATE plait_suite plait_cuda_suite plai
 if(PLAIT_BUILD_MODELS)  # as objects, since the library would bring the other kernels with it
   include(${PROJECT_SOURCE_DIR}/core/models/dependencies.cmake)
   target_sources(plait_race_tests PRIVATE $<TARGET_OBJECTS:plait_models> $<TARGET_OBJECTS:plait_models_suite>)
-  target_link_libraries(plait_race_tests PRIVATE plait::pcre2-8 plait::utf8proc)
+  plait_add_cuda_objects(plait_simulator_models_suite decoding_test.cpp)
+  target_include_directories(plait_simulator_models_suite PRIVATE ${PROJECT_SOURCE_DIR}/core/models/include)
+  plait_like_suite(plait_simulator_models_suite)
+  target_link_libraries(plait_tests PRIVATE plait_simulator_models_suite)
+  target_link_libraries(plait_race_tests PRIVATE plait_simulator_models_suite plait::pcre2-8 plait::utf8proc)
 endif()
 foreach(shard 0 1)  # the simulator runs on one thread
   add_test(NAME plait_race_tests_${shard} COMMAND plait_race_tests --gtest_brief=1 --gtest_filter=*/cuda:Cuda*:Simulator.*)
@@ -42,5 +46,10 @@ foreach(shard 0 1)  # the simulator runs on one thread
     ENVIRONMENT "PLAIT_SIM_ORDER=newest;GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}")
 endforeach()
 add_test(NAME plait_eager_tests COMMAND plait_race_tests --gtest_brief=1
-  --gtest_filter=CudaStreams.*:CudaLifetime.*:CudaGraphs.*:Cuda*Allocator.*)
+  --gtest_filter=CudaStreams.*:CudaLifetime.*:CudaGraph*:Cuda*Allocator.*)
 set_tests_properties(plait_eager_tests PROPERTIES ENVIRONMENT PLAIT_SIM_ORDER=eager)
+# With the least of everything, so that small tensors take several chunks and tiles.
+add_test(NAME plait_tuned_tests COMMAND plait_race_tests --gtest_brief=1
+  --gtest_filter=CudaProducts.*:CudaAttention.*:CudaGraph.*:On/Weights.LinearFuses*/cuda)
+set_tests_properties(plait_tuned_tests PROPERTIES ENVIRONMENT
+  "PLAIT_CUDA_CACHE=0;PLAIT_CUDA_PRODUCT_WARPS=3;PLAIT_CUDA_PRODUCT_BYTES=1;PLAIT_CUDA_ATTENTION_BLOCKS=1;PLAIT_CUDA_TILE_KIB=1")

@@ -1,6 +1,8 @@
 // What only the simulator can show of the backend: its traffic, and how it meets failures.
 
 #include <plait/nn/ops.h>
+#include <plait/nn/weight.h>
+#include <plait/ops.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -87,6 +89,60 @@ TEST_F(CudaSimulated, UnalignedTransposesAndFillsStayCoalesced) {
         cuda_sim::measure_traffic([&] { src.view({-1}).slice(0, 1).fill_(1); });
     EXPECT_GE(fill.sector_efficiency(), 0.9) << dtype;
   }
+}
+
+TEST_F(CudaSimulated, ASmallBatchReadsTheWeightOnceAsVectors) {
+  if (!cuda_sim::checks_races()) GTEST_SKIP() << "needs kernels built for the race checker";
+  const Tensor values = ones({16, 1024}, on_gpu(kBFloat16));
+  const Tensor x = ones({3, 1024}, on_gpu(kBFloat16));
+  const Tensor out = empty({3, 16}, on_gpu(kFloat32));
+  for (const nn::Weight& weight :
+       {nn::Weight(values), nn::Weight::quantize(values, nn::WeightFormat::Q4_0),
+        nn::Weight::quantize(values, nn::WeightFormat::Q4_K)}) {
+    const cuda_sim::Traffic traffic = cuda_sim::measure_traffic(
+        [&] { nn::linear(out, x, weight, {.precision = Precision::Fast}); });
+    EXPECT_EQ(traffic.bytes, weight.nbytes() + x.nbytes() + out.nbytes()) << weight;
+    EXPECT_GE(traffic.sector_efficiency(), 0.95) << weight;
+    EXPECT_GE(traffic.bytes, traffic.requests * 32 * 7) << weight;
+  }
+}
+
+TEST_F(CudaSimulated, OneQueryHasItsKeysSplitAndMerged) {
+  const Tensor cache = ones({1, 100, 128}, on_gpu(kFloat16));
+  const Tensor query = ones({1, 1, 128}, on_gpu(kFloat32));
+  const Tensor out = empty_like(query);
+  EXPECT_EQ(growth(&Counters::launches, [&] { nn::attention(out, query, cache, cache); }), 2);
+}
+
+TEST_F(CudaSimulated, ScatteringOneIndexInPlaceIsOneLaunch) {
+  const Tensor cache = zeros({2, 9, 4}, on_gpu());
+  const Tensor index = full({}, 7, on_gpu(kInt64)).expand({2, 1, 4});
+  const Tensor entries = ones({2, 1, 4}, on_gpu());
+  EXPECT_EQ(growth(&Counters::launches,
+                   [&] {
+                     scatter(cache, 1, index, entries, {{.non_blocking = true}, cache});
+                   }),
+            1);
+  EXPECT_TRUE(is_all(cache.select(1, 7), 1));
+  EXPECT_TRUE(is_all(cache.narrow(1, 0, 7), 0));
+}
+
+TEST_F(CudaSimulated, DroppingATensorOfTheDefaultStreamRecordsNoEvent) {
+  Tensor x = zeros({50}, on_gpu());
+  EXPECT_EQ(growth(&Counters::event_records, [&] { x = {}; }), 0);
+}
+
+TEST(CudaSimulatedDeathTest, WithoutTheCacheEachBlockIsExactlyItsOwnAllocation) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto work_and_exit = [] {
+    setenv("PLAIT_CUDA_CACHE", "0", 1);
+    Tensor x = zeros({100}, {.dtype = kUInt8, .device = kGpu});
+    const Tensor y = zeros({7}, {.dtype = kUInt8, .device = kGpu});
+    const bool is_exact = cuda_sim::counters().device_bytes == 107;
+    x = {};
+    std::exit(is_exact && cuda_sim::counters().device_bytes == 7 ? 0 : 1);
+  };
+  EXPECT_EXIT(work_and_exit(), testing::ExitedWithCode(0), "");
 }
 
 TEST_F(CudaSimulated, OnlyTheNarrowerDtypeCrossesTheBusAndNothingTwice) {
@@ -223,6 +279,14 @@ TEST_F(CudaSimulated, AFailedLaunchIsReportedOnceWithItsRemedy) {
   EXPECT_ERROR(Cuda, "copy_", x.copy_(ones({50}, {.dtype = kUInt8})));
   EXPECT_EQ(cudaGetLastError(), cudaSuccess);
   EXPECT_TRUE(is_all(x, 0));
+}
+
+TEST_F(CudaSimulated, ErrorsThatEndCudaSaySoAndNameTheDriver) {
+  const Tensor x = zeros({50}, on_gpu());
+  for (const int error : {226, 721, 810}) {
+    cuda_sim::fail_next_launch(static_cast<cudaError_t>(error));
+    EXPECT_ERROR(Cuda, "can no longer use CUDA; the driver is for CUDA 13.2", x.fill_(1));
+  }
 }
 
 TEST_F(CudaSimulated, AfterAFaultEveryCallSaysSoAndTensorsCanStillBeDropped) {

@@ -30,6 +30,10 @@ struct Matrix {
     return static_cast<std::byte*>(const_cast<void*>(data)) + index * width();
   }
 
+  Matrix moved(std::int64_t elements) const {
+    return {static_cast<const std::byte*>(data) + elements * width(), type, leading, transposed};
+  }
+
   /// Tells the race checker of every element.
   void trace(int rows, int columns, bool write) const {
     for (int line = 0; line < (transposed ? rows : columns); ++line) {
@@ -75,17 +79,17 @@ cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t streamId) 
   return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
-                            cublasOperation_t transb, int m, int n, int k, const void* alpha,
-                            const void* A, cudaDataType Atype, int lda, const void* B,
-                            cudaDataType Btype, int ldb, const void* beta, void* C,
-                            cudaDataType Ctype, int ldc, cublasComputeType_t computeType,
-                            cublasGemmAlgo_t /*algo*/) {
-  const Matrix a = {A, Atype, lda, transa != CUBLAS_OP_N};
-  const Matrix b = {B, Btype, ldb, transb != CUBLAS_OP_N};
-  const Matrix c = {C, Ctype, ldc, false};
-  if (std::min({m, n, k}) < 0 || lda < std::max(1, a.transposed ? k : m) ||
-      ldb < std::max(1, b.transposed ? n : k) || ldc < std::max(1, m)) {
+cublasStatus_t cublasGemmStridedBatchedEx(
+    cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n, int k,
+    const void* alpha, const void* A, cudaDataType Atype, int lda, long long strideA, const void* B,
+    cudaDataType Btype, int ldb, long long strideB, const void* beta, void* C, cudaDataType Ctype,
+    int ldc, long long strideC, int batchCount, cublasComputeType_t computeType,
+    cublasGemmAlgo_t /*algo*/) {
+  const Matrix first_a = {A, Atype, lda, transa != CUBLAS_OP_N};
+  const Matrix first_b = {B, Btype, ldb, transb != CUBLAS_OP_N};
+  const Matrix first_c = {C, Ctype, ldc, false};
+  if (std::min({m, n, k, batchCount}) < 0 || lda < std::max(1, first_a.transposed ? k : m) ||
+      ldb < std::max(1, first_b.transposed ? n : k) || ldc < std::max(1, m)) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   // The second GPU stands for one from before Ampere.
@@ -101,8 +105,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
   if (cuda_sim::hook_fails_allocation()) return CUBLAS_STATUS_ALLOC_FAILED;
   const float factor = *static_cast<const float*>(alpha);
   const float kept = *static_cast<const float*>(beta);
-  const auto multiply = [=, device = handle->device] {
-    cuda_sim::expose_devices(1U << device);
+  const auto multiply_one = [=](const Matrix& a, const Matrix& b, const Matrix& c) {
     a.trace(m, k, false);
     b.trace(k, n, false);
     c.trace(m, n, true);
@@ -112,6 +115,13 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
         for (int l = 0; l < k; ++l) sum += a.read(i, l) * b.read(l, j);
         c.write(i, j, factor * sum + (kept != 0 ? kept * c.read(i, j) : 0));
       }
+    }
+  };
+  const auto multiply = [=, device = handle->device] {
+    cuda_sim::expose_devices(1U << device);
+    for (int i = 0; i < batchCount; ++i) {
+      multiply_one(first_a.moved(i * strideA), first_b.moved(i * strideB),
+                   first_c.moved(i * strideC));
     }
   };
   const cudaError_t result = cuda_sim::api_call([&] {

@@ -31,6 +31,19 @@ void block_barrier(int line);
 std::uint64_t warp_exchange(unsigned mask, std::uint64_t value, int source_lane);
 int lane();
 
+/// The block's dynamic shared memory.
+alignas(16) extern std::byte dynamic_shared[];
+
+/// Of 16 bytes. It is made only when its thread waits for it, so a missing wait always shows.
+struct AsyncCopy {
+  void* to;
+  const void* from;
+};
+void start_copy(AsyncCopy copy);
+void commit_copies();
+/// One that is not in the `spared` newest groups; or nulls.
+AsyncCopy take_copy(std::size_t spared);
+
 template <class T>
 T shuffle(unsigned mask, T value, int source_lane) {
   static_assert(std::is_arithmetic_v<T> && sizeof(T) <= sizeof(std::uint64_t));
@@ -114,6 +127,27 @@ T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T
 template <class T>
 T __ldg(const T* address) {
   return *address;
+}
+
+inline void __pipeline_memcpy_async(void* to, const void* from, std::size_t bytes) {
+  if (bytes != 16) __trap();
+  cuda_sim::start_copy({to, from});
+}
+
+inline void __pipeline_commit() { cuda_sim::commit_copies(); }
+
+inline void __pipeline_wait_prior(std::size_t spared) {
+  __extension__ using Vector = unsigned __int128;
+  for (auto copy = cuda_sim::take_copy(spared); copy.to; copy = cuda_sim::take_copy(spared)) {
+    *static_cast<Vector*>(copy.to) = *static_cast<const Vector*>(copy.from);
+  }
+}
+
+inline int __dp4a(int a, int b, int sum) {
+  for (int shift = 0; shift < 32; shift += 8) {
+    sum += static_cast<std::int8_t>(a >> shift) * static_cast<std::int8_t>(b >> shift);
+  }
+  return sum;
 }
 
 inline unsigned __umulhi(unsigned a, unsigned b) {

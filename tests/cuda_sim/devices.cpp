@@ -20,6 +20,7 @@ namespace {
 
 constexpr int kNoContext = -1;
 constexpr int kDeepestPush = 8;
+constexpr int kMultiprocessors = 2;
 
 // The thread's stack of contexts, each given as its device.
 thread_local int contexts[kDeepestPush + 1] = {kNoContext};
@@ -90,9 +91,10 @@ bool hook_fails_allocation() {
 void* find_function(const char* name) {
   // The header has a second overload of it, for old code.
   cublasStatus_t (*gemm)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
-                         const void*, const void*, cudaDataType, int, const void*, cudaDataType,
-                         int, const void*, void*, cudaDataType, int, cublasComputeType_t,
-                         cublasGemmAlgo_t) = cublasGemmEx;
+                         const void*, const void*, cudaDataType, int, long long, const void*,
+                         cudaDataType, int, long long, const void*, void*, cudaDataType, int,
+                         long long, int, cublasComputeType_t, cublasGemmAlgo_t) =
+      cublasGemmStridedBatchedEx;
   const std::pair<std::string_view, void*> functions[] = {
       {"cuDeviceGet", reinterpret_cast<void*>(cuDeviceGet)},
       {"cuDevicePrimaryCtxRetain", reinterpret_cast<void*>(cuDevicePrimaryCtxRetain)},
@@ -101,7 +103,7 @@ void* find_function(const char* name) {
       {"cublasCreate_v2", reinterpret_cast<void*>(cublasCreate_v2)},
       {"cublasSetMathMode", reinterpret_cast<void*>(cublasSetMathMode)},
       {"cublasSetStream_v2", reinterpret_cast<void*>(cublasSetStream_v2)},
-      {"cublasGemmEx", reinterpret_cast<void*>(gemm)}};
+      {"cublasGemmStridedBatchedEx", reinterpret_cast<void*>(gemm)}};
   for (const auto& [known, address] : functions) {
     if (known == name) return address;
   }
@@ -175,8 +177,22 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   std::snprintf(prop->name, sizeof(prop->name), "Simulated GPU");
   prop->major = 9;
   prop->totalGlobalMem = kDeviceBytes;
-  prop->multiProcessorCount = 2;
+  prop->multiProcessorCount = kMultiprocessors;
   prop->l2CacheSize = 64 << 10;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
+  if (!exists(device)) return remember(cudaErrorInvalidDevice);
+  if (attr != cudaDevAttrMultiProcessorCount && attr != cudaDevAttrMaxSharedMemoryPerBlockOptin) {
+    fail("this attribute of a device is not simulated");
+  }
+  *value = attr == cudaDevAttrMultiProcessorCount ? kMultiprocessors : kMostSharedBytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDriverGetVersion(int* driverVersion) {
+  *driverVersion = 13020;
   return cudaSuccess;
 }
 

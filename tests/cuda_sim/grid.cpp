@@ -19,6 +19,7 @@
 namespace cuda_sim {
 
 Position position;
+alignas(16) std::byte dynamic_shared[2 * kMostSharedBytes];
 constinit thread_local bool in_kernel = false;
 
 namespace {
@@ -30,6 +31,26 @@ constexpr std::size_t kStackBytes = 256 << 10;
 constexpr std::size_t kGuardBytes = 64 << 10;
 // What a shuffle reads from a lane that takes no part in it.
 constexpr std::uint64_t kUndefinedValue = 0xCDCDCDCDCDCDCDCD;
+
+std::size_t shared_bytes = 0;
+thread_local int allowed_shared_bytes = kUsualSharedBytes;
+
+/// One thread's asynchronous copies, each with the number of its group.
+struct Pipeline {
+  std::vector<std::pair<AsyncCopy, std::size_t>> copies;
+  std::size_t committed = 0;
+};
+
+Pipeline& pipeline_of(int thread) {
+  static auto* const all = new std::array<Pipeline, kMaxThreads>;
+  return (*all)[thread];
+}
+
+/// The linker may have picked the kernels' instrumented copies of library code.
+struct OutsideKernel {
+  OutsideKernel() { in_kernel = false; }
+  ~OutsideKernel() { in_kernel = true; }
+};
 
 struct Stack {
   const void* bottom = nullptr;
@@ -75,6 +96,9 @@ class BlockRunner {
       if (!release_shuffles()) release_barrier();
       for (Fiber* fiber : ready_) resume(*fiber);
       ready_.clear();
+    }
+    for (int thread = 0; thread < threads_; ++thread) {
+      if (!pipeline_of(thread).copies.empty()) fail("a thread ends before its asynchronous copies");
     }
     trace_end_of_block();
   }
@@ -240,7 +264,10 @@ cudaError_t launch_grid(const cudaLaunchConfig_t& config, std::function<void()> 
   return api_call([&] {
     const dim3 grid = config.gridDim;
     const dim3 block = config.blockDim;
-    if (config.dynamicSmemBytes != 0) fail("dynamic shared memory is not simulated");
+    const std::size_t shared = config.dynamicSmemBytes;
+    if (std::cmp_greater(shared, std::exchange(allowed_shared_bytes, kUsualSharedBytes))) {
+      return cudaErrorInvalidValue;
+    }
     if (!is_within(grid, {0x7fffffff, 65535, 65535}) || !is_within(block, {1024, 1024, 64}) ||
         block.x * block.y * block.z > kMaxThreads) {
       return cudaErrorInvalidConfiguration;
@@ -248,9 +275,44 @@ cudaError_t launch_grid(const cudaLaunchConfig_t& config, std::function<void()> 
     if (const auto error = std::exchange(machine().next_launch_error, cudaSuccess)) return error;
     ++machine().counters.launches;
     return enqueue(config.stream, [=, device = current_device(), body = std::move(thread_body)] {
+      shared_bytes = shared;
       run_grid(device, grid, block, body);
     });
   });
+}
+
+cudaError_t allow_shared_bytes(int bytes) {
+  if (bytes > kMostSharedBytes) return remember(cudaErrorInvalidValue);
+  allowed_shared_bytes = bytes;
+  return cudaSuccess;
+}
+
+bool overruns_shared(const void* last_byte) {
+  const std::uintptr_t offset = std::uintptr_t(last_byte) - std::uintptr_t(dynamic_shared);
+  return offset >= shared_bytes && offset < sizeof(dynamic_shared);
+}
+
+void start_copy(AsyncCopy copy) {
+  const OutsideKernel outside;
+  if ((std::uintptr_t(copy.to) | std::uintptr_t(copy.from)) % 16 != 0) {
+    fail("an asynchronous copy is misaligned");
+  }
+  Pipeline& pipeline = pipeline_of(running.thread);
+  pipeline.copies.emplace_back(copy, pipeline.committed);
+}
+
+void commit_copies() {
+  const OutsideKernel outside;
+  ++pipeline_of(running.thread).committed;
+}
+
+AsyncCopy take_copy(std::size_t spared) {
+  const OutsideKernel outside;
+  auto& [copies, committed] = pipeline_of(running.thread);
+  if (copies.empty() || copies.front().second + spared >= committed) return {};
+  const AsyncCopy copy = copies.front().first;
+  copies.erase(copies.begin());
+  return copy;
 }
 
 void block_barrier(int line) {

@@ -93,6 +93,8 @@ void hide_pinned_memory();
 // grid.cpp
 
 bool is_on_thread_stack(const void* pointer);
+/// Whether it is in dynamic shared memory, but past what the launch asked for.
+bool overruns_shared(const void* last_byte);
 
 // race_checker.cpp
 

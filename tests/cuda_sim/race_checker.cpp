@@ -149,6 +149,7 @@ void on_access(const char* pointer, std::size_t bytes, bool write, const void* i
   }
   // The linker may have picked instrumented copies of the library code that runs below.
   in_kernel = false;
+  if (shared && overruns_shared(pointer + bytes - 1)) fail("overrun of dynamic shared memory");
   check_rewrite();
   trace(pointer, bytes, write, shared);
   count_access(pointer, bytes, shared, instruction);

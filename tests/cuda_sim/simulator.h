@@ -13,6 +13,9 @@ namespace cuda_sim {
 
 inline constexpr int kDeviceCount = 2;
 inline constexpr std::size_t kDeviceBytes = std::size_t{8} << 30;
+/// What a block may have without asking, and with.
+inline constexpr int kUsualSharedBytes = 48 << 10;
+inline constexpr int kMostSharedBytes = 99 << 10;
 
 /// When enqueued work runs. The deferred orders run nothing until the host waits, and then only
 /// what it waits for. The first order comes from PLAIT_SIM_ORDER: oldest, newest or eager.
@@ -39,7 +42,9 @@ void shut_down();
 
 /// Totals since the process started.
 struct Counters {
-  std::int64_t launches = 0;
+  std::int64_t launches = 0;  ///< Of kernels, also into a graph that is being captured.
+  std::int64_t graph_launches = 0;
+  std::int64_t event_records = 0;
   std::int64_t cublas_products = 0;
   std::int64_t allocations = 0;
   std::int64_t host_waits = 0;
@@ -83,6 +88,8 @@ cudaError_t launch(const cudaLaunchConfig_t& config, Body thread_body) {
   const InsideRuntime inside;
   return launch_grid(config, std::move(thread_body));
 }
+/// As cudaFuncSetAttribute, but it holds only for this thread's next launch.
+cudaError_t allow_shared_bytes(int bytes);
 /// In place of `dlsym` on the driver and cuBLAS.
 void* find_function(const char* name);
 /// Tells AddressSanitizer which parts of a cudaMalloc block an allocator has handed out. Work that

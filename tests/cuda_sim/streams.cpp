@@ -256,6 +256,18 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   });
 }
 
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return api_call([&] {
+    CUstream_st& target = resolve(stream);
+    if (target.capture) return spoil(target, cudaErrorStreamCaptureUnsupported);
+    if (const cudaError_t error = refuse_during_capture()) return error;
+    if (const cudaError_t error = catch_up(target)) return error;
+    if (!has_finished(target.clock)) return cudaErrorNotReady;
+    streams().host.join(target.clock);
+    return cudaSuccess;
+  });
+}
+
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
   return api_call([&] {
     CUstream_st& target = resolve(stream);
@@ -290,6 +302,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return api_call([&] {
     CUstream_st& source = resolve(stream);
     if (source.device != event->device) return cudaErrorInvalidResourceHandle;
+    ++machine().counters.event_records;
     event->captured = source.capture != nullptr;
     if (event->captured) return cudaSuccess;
     if (const cudaError_t error = catch_up(source)) return error;
@@ -372,12 +385,16 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* pGraph) {
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* pGraphExec, cudaGraph_t graph,
                                  unsigned long long) {
-  *pGraphExec = new CUgraphExec_st{graph->nodes};
-  return cudaSuccess;
+  return api_call([&] {
+    if (hook_fails_allocation()) return cudaErrorMemoryAllocation;
+    *pGraphExec = new CUgraphExec_st{graph->nodes};
+    return cudaSuccess;
+  });
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
   return api_call([&] {
+    ++machine().counters.graph_launches;
     for (const Work& node : graphExec->nodes) {
       if (const cudaError_t error = enqueue(stream, node)) return error;
     }

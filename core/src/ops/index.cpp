@@ -113,7 +113,7 @@ void detail::Operation::move(Indexing op, const Tensor& values, const Tensor& ta
   std::optional<Temporary> widened;
   const Tensor& entries = index.dtype() == kInt64 ? index : *widened.emplace(*this, index, kInt64);
   std::optional<Temporary> sorting;
-  if (op != Indexing::Gather && device_.is_cuda()) {
+  if (op != Indexing::Gather && device_.is_cuda() && entries.size(dim) > 1) {
     sort(*sorting.emplace(*this, kInt64, entries.sizes()), entries, dim, false);
   }
   const Tensor& order = sorting ? **sorting : no_tensor();

@@ -349,7 +349,8 @@ TEST_P(Weights, LinearTakesEveryFormat) {
       const Array expected = reference::linear(Array::of(x), Array::of(values));
       for (const Weight& weight : forms_of(plain)) {
         for (const Precision precision : {Precision::Exact, Precision::Fast}) {
-          if (device().is_cuda() && (precision == Precision::Fast) != (rows == 3)) continue;
+          if (device().is_cuda() && rows < 18 && (precision == Precision::Fast) != (rows == 3))
+            continue;
           const Tensor out = full({rows, 35}, NAN, on_device());
           nn::linear(out, x, weight, {.precision = precision});
           EXPECT_TRUE(is_close(out, expected, tolerance_of(precision)))
@@ -357,6 +358,19 @@ TEST_P(Weights, LinearTakesEveryFormat) {
         }
       }
     }
+  }
+}
+
+TEST_P(Weights, ASmallBatchTakesLongRowsOfEveryFormat) {
+  for (const Weight& plain : every_weight(2, 2304)) {
+    const Tensor values = plain.dequantize();
+    const bool is_fast = plain.format() == Q4_K || plain.format() == Q5_0;
+    const Tensor x = inputs_for(values, plain.format() == Q4_0 || is_fast ? 8 : 2);
+    const Precision precision = is_fast ? Precision::Fast : Precision::Exact;
+    EXPECT_TRUE(is_close(functional::linear(x, plain.to(device()), {.precision = precision}),
+                         reference::linear(Array::of(x), Array::of(values)),
+                         tolerance_of(precision)))
+        << plain;
   }
 }
 

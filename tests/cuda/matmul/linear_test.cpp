@@ -2,7 +2,12 @@
 
 #include <cuda_runtime_api.h>
 
+#include <plait/functional.h>
+#include <plait/ops.h>
+
+#include <cfloat>
 #include <cmath>
+#include <cstdlib>
 
 #include "cuda/matmul/cublas.h"
 #include "cuda/runtime/runtime.h"
@@ -45,14 +50,85 @@ class CudaNn : public CudaTest {
 };
 
 TEST_F(CudaNn, CublasTakesProductsOfManyRows) {
-  if (!detail::gpu::has_cublas()) GTEST_SKIP() << "libcublas is not on the library path";
-#ifdef PLAIT_CUDA_SIMULATOR
-  const std::int64_t before = cuda_sim::counters().cublas_products;
+  if (!detail::gpu::has_cublas()) {
+    ASSERT_EQ(std::getenv("PLAIT_REQUIRE_CUBLAS"), nullptr) << "libcublas could not be opened";
+    GTEST_SKIP() << "libcublas is not on the library path";
+  }
+  const std::int64_t before = detail::gpu::cublas_calls();
   check_products(kGpu);
-  EXPECT_EQ(cuda_sim::counters().cublas_products - before, 12);
-#else
-  check_products(kGpu);
-#endif
+  EXPECT_GE(detail::gpu::cublas_calls() - before, 12);
+}
+
+class CudaProducts : public CudaNn {
+ protected:
+  /// Expects `work` to call cuBLAS, if that is installed.
+  static Tensor by_cublas(const std::function<Tensor()>& work) {
+    const std::int64_t before = detail::gpu::cublas_calls();
+    Tensor result = work();
+    EXPECT_EQ(detail::gpu::cublas_calls() > before, detail::gpu::has_cublas());
+    return result;
+  }
+};
+
+TEST_F(CudaProducts, NarrowWeightsTakeEveryBitOfFloat32Inputs) {
+  for (int index = 0; index < std::min(cu::device_count(), 2); ++index) {
+    const Device device = CudaDevice(index);
+    const Tensor x = Array::random({9, 21}, 1).tensor().to(kFloat32);
+    x[0][0].fill_(FLT_MAX);
+    for (const ScalarType dtype : {kBFloat16, kFloat16}) {
+      const Tensor identity = eye(21).to(device, dtype);
+      EXPECT_TRUE(by_cublas([&] { return functional::linear(x.to(device), nn::Weight(identity)); })
+                      .cpu()
+                      .equal(x))
+          << dtype << " on " << device;
+    }
+  }
+}
+
+TEST_F(CudaProducts, AnInfiniteFactorGivesInfinity) {
+  const Tensor x = ones({9, 8}, on_gpu(kFloat32));
+  const Tensor weight = ones({2, 8}, on_gpu(kFloat16));
+  x[3][1].fill_(INFINITY);
+  weight[1][2].fill_(INFINITY);
+  const Tensor expected = full({9, 2}, 8.0);
+  expected[3].fill_(INFINITY);
+  expected.select(1, 1).fill_(INFINITY);
+  EXPECT_TRUE(functional::linear(x, nn::Weight(weight)).cpu().equal(expected));
+}
+
+TEST_F(CudaProducts, QuantizedWeightsGoThroughATileAndThenTheEpilogue) {
+  const nn::Weight weight =
+      nn::Weight::quantize(random({19, 64}, kFloat32, {}, 1), nn::WeightFormat::Q8_0);
+  // bfloat16 holds these inputs, so what is left of Fast's error is that of the weight's two terms.
+  const Tensor x = random({2, 5, 64}, kBFloat16, {}, 2).to(kFloat32).transpose(0, 1);
+  for (const Precision precision : {Precision::Exact, Precision::Fast}) {
+    const Tensor out = random({5, 2, 19}, kFloat32, {}, 3);
+    const Array expected = reference::add(
+        reference::silu(reference::linear(Array::of(x), Array::of(weight.dequantize()))),
+        Array::of(out));
+    by_cublas([&] {
+      nn::linear(out, x, weight,
+                 {.activation = nn::Activation::Silu, .residual = out, .precision = precision});
+      return out;
+    });
+    EXPECT_TRUE(is_close(out, expected, precision == Precision::Exact ? 1e-5 : 1e-4));
+  }
+}
+
+TEST_F(CudaProducts, ConvolutionsAndBatchesGoToCublas) {
+  const Tensor x = random({2, 4, 5, 6}, kFloat32, {}, 1);
+  const Tensor filters = random({6, 2, 3, 3}, kFloat32, {}, 2);
+  const auto convolve = [&](Device device) {
+    return functional::conv2d(x.to(device), filters.to(device), {}, {.groups = 2});
+  };
+  EXPECT_TRUE(by_cublas([&] { return convolve(kGpu); })
+                  .cpu()
+                  .allclose(convolve(Device::cpu()), 1e-5, 1e-5));
+  const auto square = [&](Device device) {
+    return matmul(x.to(device), x.to(device).transpose(2, 3));
+  };
+  EXPECT_TRUE(
+      by_cublas([&] { return square(kGpu); }).cpu().allclose(square(Device::cpu()), 1e-5, 1e-5));
 }
 
 TEST_F(CudaNn, LongSumsAreBlocked) {

@@ -2,7 +2,11 @@
 
 // The forward pass of every family, for any number of sequences at once.
 
+#include <plait/graph.h>
 #include <plait/models/tokenizer.h>
+
+#include <array>
+#include <map>
 
 #include "checkpoint.h"
 #include "decoder/cache.h"
@@ -50,8 +54,12 @@ class ForwardPass {
   ForwardPass(const Decoder& decoder, const Context& context)
       : decoder_(decoder), model_(decoder.model), context_(context) {}
 
+  /// More work for the GPU, after the logits. For one tensor of logits it is always the same.
+  using Sequel = std::function<void(const Context&)>;
+
   /// Computes what each cache lacks. `logits` has a row for each output, in order.
-  void run(std::span<const Job> jobs, const Tensor& logits, const Progress& progress = {});
+  void run(std::span<const Job> jobs, const Tensor& logits, const Progress& progress = {},
+           const Sequel& sequel = {});
 
  private:
   /// Some adjacent tokens of a sequence, and their place among the rows of the buffers.
@@ -60,7 +68,21 @@ class ForwardPass {
     std::int64_t position, count, row, outputs;
   };
 
+  /// On a GPU, a pass that adds one token to each sequence. It is captured when it comes twice
+  /// running.
+  struct Step {
+    /// What its graph is bound to: these tensors, and for each sequence one of the ropes.
+    std::vector<Tensor> tensors = {};
+    std::vector<bool> ropes = {};
+    Graph graph = {};
+  };
+
   void reserve(std::int64_t rows);
+  void check_cancellation() const;
+  void send_inputs();
+  bool replay(const Tensor& logits, const Sequel& sequel);
+  Tensor cached_with(const Piece& piece, std::size_t layer, const Tensor& entries);
+  Tensor keys_shown(const Piece& piece, const nn::AttentionOptions& options, std::int64_t capacity);
   void run_pieces(const Tensor& logits);
   Tensor embed();
   void project(const Decoder::Block& block, const Tensor& x);
@@ -75,6 +97,11 @@ class ForwardPass {
   /// The ids in one row and their positions in another: on the CPU, and on the device.
   Tensor host_inputs_, inputs_;
   Tensor stream_, branch_, projected_, attended_, hidden_;
+  Step step_;
+  /// Only in the pass that a graph captures, where the host must not use what it knows of
+  /// positions: those, as int64, and the masks made from them, by row, window and capacity.
+  Tensor positions_;
+  std::map<std::array<std::int64_t, 3>, Tensor> masks_;
 };
 
 }  // namespace plait::models

@@ -1,5 +1,6 @@
 #include <plait/factories.h>
 #include <plait/ops/elementwise.h>
+#include <plait/ops/index.h>
 
 #include <algorithm>
 #include <cmath>
@@ -14,7 +15,8 @@ constexpr std::int64_t kMostRows = 256;
 
 }  // namespace
 
-void ForwardPass::run(std::span<const Job> jobs, const Tensor& logits, const Progress& progress) {
+void ForwardPass::run(std::span<const Job> jobs, const Tensor& logits, const Progress& progress,
+                      const Sequel& sequel) {
   std::int64_t total = 0;
   for (const Job& job : jobs) {
     Cache& cache = *job.cache;
@@ -39,7 +41,11 @@ void ForwardPass::run(std::span<const Job> jobs, const Tensor& logits, const Pro
       rows += count;
       outputs += pieces_.back().outputs;
     }
-    run_pieces(logits.narrow(0, outputs_done, outputs));
+    send_inputs();
+    if (rows < total || !replay(logits, sequel)) {
+      run_pieces(logits.narrow(0, outputs_done, outputs));
+      if (sequel && done + rows == total) sequel(context_);
+    }
     for (const Piece& piece : pieces_) piece.cache->computed += piece.count;
     outputs_done += outputs;
     done += rows;
@@ -64,12 +70,16 @@ void ForwardPass::reserve(std::int64_t rows) {
   hidden_ = buffer({rows, decoder_.blocks[0].up.weight.size(0)});
 }
 
+void ForwardPass::check_cancellation() const {
+  if (context_.cancellation != nullptr && context_.cancellation->is_requested()) {
+    fail(ErrorCode::Cancelled, "feed", "cancelled");
+  }
+}
+
 void ForwardPass::run_pieces(const Tensor& logits) {
   Tensor x = embed();
   for (std::size_t layer = 0; layer < decoder_.blocks.size(); ++layer) {
-    if (context_.cancellation != nullptr && context_.cancellation->is_requested()) {
-      fail(ErrorCode::Cancelled, "feed", "cancelled");
-    }
+    check_cancellation();
     const Decoder::Block& block = decoder_.blocks[layer];
     project(block, x);
     x = attend(layer, x);
@@ -84,7 +94,7 @@ void ForwardPass::run_pieces(const Tensor& logits) {
   mul(tanh(mul(logits, 1 / model_.logit_cap, in_place), in_place), model_.logit_cap, in_place);
 }
 
-Tensor ForwardPass::embed() {
+void ForwardPass::send_inputs() {
   const auto inputs = host_inputs_.mutable_accessor<TokenId, 2>();
   for (const Piece& piece : pieces_) {
     for (std::int64_t i = 0; i < piece.count; ++i) {
@@ -92,7 +102,11 @@ Tensor ForwardPass::embed() {
       inputs(1, piece.row + i) = static_cast<TokenId>(piece.position + i);
     }
   }
-  if (!inputs_.is_cpu()) inputs_.copy_(host_inputs_, context_);
+  if (!inputs_.is_cpu())
+    inputs_.copy_(host_inputs_, {.stream = context_.stream, .non_blocking = true});
+}
+
+Tensor ForwardPass::embed() {
   const std::int64_t rows = pieces_.back().row + pieces_.back().count;
   Tensor x = stream_.narrow(0, 0, rows);
   nn::embedding(x, decoder_.tokens, inputs_[0].narrow(0, 0, rows), context_);
@@ -124,6 +138,17 @@ void ForwardPass::project(const Decoder::Block& block, const Tensor& x) {
   block.key_norm(keys, keys, context_);
 }
 
+/// Adds the piece's keys and values to its cache, and gives the part of that to attend to.
+Tensor ForwardPass::cached_with(const Piece& piece, std::size_t layer, const Tensor& entries) {
+  const Tensor& whole = piece.cache->layers[layer];
+  if (positions_.defined()) {
+    return scatter(whole, 1, positions_[piece.row].expand(entries.sizes()), entries,
+                   {context_, whole});
+  }
+  whole.narrow(1, piece.position, piece.count).copy_(entries, context_);
+  return whole.narrow(1, 0, piece.position + piece.count);
+}
+
 /// Gives the rows of `x` that go on. After the last layer's keys, only the outputs are needed.
 Tensor ForwardPass::attend(std::size_t layer, const Tensor& x) {
   const Decoder::Block& block = decoder_.blocks[layer];
@@ -137,16 +162,18 @@ Tensor ForwardPass::attend(std::size_t layer, const Tensor& x) {
       nn::rope(turned, turned, inputs_[1].narrow(0, piece.row, piece.count),
                block.ropes[piece.cache->is_long ? 1 : 0], context_);
     }
-    const Tensor cached = piece.cache->layers[layer].narrow(1, 0, piece.position + piece.count);
-    cached.narrow(1, piece.position, piece.count)
-        .copy_(heads.narrow(0, model_.heads, 2 * groups), context_);
+    const Tensor cached = cached_with(piece, layer, heads.narrow(0, model_.heads, 2 * groups));
 
     const std::int64_t kept = layer + 1 < decoder_.blocks.size() ? piece.count : piece.outputs;
     if (kept == 0) continue;
+    nn::AttentionOptions options = block.attention;
+    if (positions_.defined()) {
+      options.key_mask = keys_shown(piece, options, cached.size(1));
+      options.sliding_window.reset();
+    }
     nn::attention(split_heads(attended_.narrow(0, row, kept), model_.head_size),
                   heads.narrow(0, 0, model_.heads).narrow(1, piece.count - kept, kept),
-                  cached.narrow(0, 0, groups), cached.narrow(0, groups, groups), block.attention,
-                  context_);
+                  cached.narrow(0, 0, groups), cached.narrow(0, groups, groups), options, context_);
     const std::int64_t first = piece.row + piece.count - kept;
     if (first != row) x.narrow(0, row, kept).copy_(x.narrow(0, first, kept), context_);
     row += kept;

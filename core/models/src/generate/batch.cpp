@@ -1,6 +1,5 @@
 #include "generate/batch.h"
 
-#include <plait/factories.h>
 #include <plait/ops/reduce.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <ostream>
 #include <ranges>
 
+#include "generate/readback.h"
 #include "generate/text_stream.h"
 #include "utf8.h"
 
@@ -79,11 +79,11 @@ class Draft {
 
   std::size_t index() const { return index_; }
 
-  /// Chooses a token from `logits`, which are on the CPU, and uses them up. Gives the whole
+  /// Chooses a token from `shortlist`, and uses that up. Gives the whole
   /// completion if that was the last.
-  std::optional<Completion> advance(const Tensor& logits, const TokenCallback& on_token) {
-    const TokenId id = sampler_.sample(logits, engine_.context);
-    if (options_.log_probabilities) score(logits, id, *options_.log_probabilities);
+  std::optional<Completion> advance(const Shortlist& shortlist, const TokenCallback& on_token) {
+    const TokenId id = shortlist.id_of(sampler_.sample(shortlist.logits, engine_.context));
+    if (options_.log_probabilities) score(shortlist.logits, id, *options_.log_probabilities);
     const Clock::time_point now = Clock::now();
     (result_.ids.empty() ? result_.prompt_seconds : result_.decode_seconds) +=
         std::chrono::duration<double>(now - std::exchange(latest_, now)).count();
@@ -150,8 +150,7 @@ std::vector<Completion> run_batch(const Engine& engine, const std::vector<TokenI
   }
   if (options.max_new_tokens == 0) return results;
 
-  const Tensor logits = engine.model.make_logits(std::ssize(engine.caches), engine.context);
-  const Tensor on_host = logits.is_cpu() ? logits : empty(logits.sizes());
+  Readback readback(engine.model, std::ssize(engine.caches), options, engine.context);
   std::vector<std::optional<Draft>> drafts(engine.caches.size());
   std::vector<ForwardPass::Job> jobs;
   const Progress silent;
@@ -165,15 +164,11 @@ std::vector<Completion> run_batch(const Engine& engine, const std::vector<TokenI
       if (drafts[i]) jobs.push_back({&engine.caches[i], 1});
     }
     if (jobs.empty()) return results;
-    const Tensor rows = logits.narrow(0, 0, std::ssize(jobs));
-    engine.pass.run(jobs, rows, next > started ? options.progress : silent);
-    if (!logits.is_cpu()) {
-      on_host.narrow(0, 0, rows.size(0)).copy_(rows, {.stream = engine.context.stream});
-    }
+    readback.run(engine.pass, jobs, next > started ? options.progress : silent);
     std::int64_t row = 0;
     for (std::optional<Draft>& draft : drafts) {
       if (!draft) continue;
-      if (std::optional<Completion> result = draft->advance(on_host[row++], on_token)) {
+      if (std::optional<Completion> result = draft->advance(readback[row++], on_token)) {
         results[draft->index()] = std::move(*result);
         draft.reset();
       }

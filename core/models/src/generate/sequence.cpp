@@ -28,6 +28,8 @@ struct Sequence::State {
   Cache cache = {};
   ForwardPass pass = {model.decoder, context};
   std::vector<ForwardPass::Job> jobs = {};
+  /// On a GPU, where a step is replayed only if its logits stay in one place.
+  Tensor last_logits = {};
 
   /// Appends `ids[i]` to the cache of job i.
   void run_jobs(std::span<const TokenIds> ids, const Tensor& logits) {
@@ -63,9 +65,15 @@ std::span<const TokenId> Sequence::ids() const { return state().cache.ids; }
 std::int64_t Sequence::size() const { return std::ssize(ids()); }
 
 Tensor Sequence::feed(TokenIds ids) {
-  const Tensor logits = state().model.make_logits(1, state_->context);
-  feed(ids, logits);
-  return logits[0];
+  State& own = state();
+  const Tensor logits = own.model.make_logits(1, own.context);
+  if (logits.is_cpu()) {
+    feed(ids, logits);
+    return logits[0];
+  }
+  if (!own.last_logits.defined()) own.last_logits = own.model.make_logits(1, own.context);
+  feed(ids, own.last_logits);
+  return logits.copy_(own.last_logits, own.context)[0];
 }
 
 void Sequence::feed(TokenIds ids, const Tensor& logits) {

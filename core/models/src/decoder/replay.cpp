@@ -1,0 +1,71 @@
+// A decoding step on a GPU as one launch. It is the same forward pass, captured with the positions
+// left on the device: they say where a key goes in the cache, and mask the rest of that.
+
+#include <plait/factories.h>
+#include <plait/ops/elementwise.h>
+
+#include <algorithm>
+
+#include "decoder/decoder.h"
+
+namespace plait::models {
+namespace {
+
+// Products of more rows go to cuBLAS, but not in a graph.
+constexpr std::int64_t kMostSequences = 8;
+
+bool is_same_view(const Tensor& a, const Tensor& b) {
+  return a.data_ptr() == b.data_ptr() && a.sizes() == b.sizes() && a.strides() == b.strides();
+}
+
+}  // namespace
+
+/// Gives false, and has done nothing, if the pieces are to be run one call at a time.
+bool ForwardPass::replay(const Tensor& logits, const Sequel& sequel) {
+  if (inputs_.is_cpu()) return false;
+  const std::int64_t rows = std::ssize(pieces_);
+  Step step = {{logits, inputs_}};
+  for (const Piece& piece : pieces_) {
+    if (rows > kMostSequences || piece.count != 1 || piece.outputs != 1) {
+      step_ = {};
+      return false;
+    }
+    std::ranges::copy(piece.cache->layers, std::back_inserter(step.tensors));
+    step.ropes.push_back(piece.cache->is_long);
+  }
+  if (step.ropes != step_.ropes || !std::ranges::equal(step.tensors, step_.tensors, is_same_view)) {
+    step_ = std::move(step);
+    return false;
+  }
+  check_cancellation();
+  if (!step_.graph.defined()) {
+    const auto work = [&](const Context& context) {
+      ForwardPass captured(decoder_, context);
+      captured.pieces_ = pieces_;
+      captured.reserve(rows);
+      captured.inputs_ = inputs_;
+      captured.positions_ = inputs_[1].to(kInt64, context);
+      captured.run_pieces(logits);
+      if (sequel) sequel(context);
+    };
+    step_.graph =
+        Graph::capture(CudaDevice(decoder_.device.index().value_or(0)), work, context_.stream);
+  }
+  step_.graph.launch();
+  return true;
+}
+
+Tensor ForwardPass::keys_shown(const Piece& piece, const nn::AttentionOptions& options,
+                               std::int64_t capacity) {
+  const std::int64_t window = options.sliding_window.value_or(capacity);
+  Tensor& mask = masks_[{piece.row, window, capacity}];
+  if (mask.defined()) return mask;
+  const Tensor places =
+      arange(capacity, {.dtype = kInt64, .device = decoder_.device, .stream = context_.stream});
+  const Tensor age = sub(positions_[piece.row], places, {context_});
+  mask = ge(age, 0, {context_});
+  if (window < capacity) logical_and(mask, lt(age, window, {context_}), {context_, mask});
+  return mask;
+}
+
+}  // namespace plait::models

@@ -1,0 +1,52 @@
+// What a token costs the host.
+
+#include <plait/models/language_model.h>
+
+#include "tests/core/io/scratch_files.h"
+#include "tests/core/models/tiny_decoder.h"
+#include "tests/cuda/cuda_test.h"
+#include "tests/cuda_sim/simulator.h"
+
+namespace plait::test {
+namespace {
+
+using models::LanguageModel;
+
+class CudaDecoding : public CudaTest, protected ScratchFiles {
+ protected:
+  void check(Architecture architecture, Precision precision, models::GenerateOptions options) {
+    TinyDecoder(architecture, kFloat32).save(path(""));
+    options.max_new_tokens = 5;
+    const std::vector<std::vector<models::TokenId>> prompt = {{3, 1}};
+    std::vector<cuda_sim::Counters> after;
+    const auto count = [&](const models::NewToken&) {
+      after.push_back(cuda_sim::counters());
+      return true;
+    };
+    const auto load = [&](Device device) {
+      return LanguageModel::load(path(""), {.device = device, .precision = precision});
+    };
+    EXPECT_EQ(load(kGpu).complete(prompt, options, count)[0].ids,
+              load(Device::cpu()).complete(prompt, options)[0].ids);
+    // The prompt gives a token, the first step goes call by call, and the second is captured.
+    ASSERT_EQ(after.size(), 5);
+    EXPECT_EQ(after[4].graph_launches - after[2].graph_launches, 2);
+    EXPECT_EQ(after[4].launches, after[2].launches);
+    EXPECT_EQ(after[4].host_waits - after[2].host_waits, 2);
+    bytes_per_token = (after[4].bus_bytes - after[2].bus_bytes) / 2;
+  }
+
+  std::int64_t bytes_per_token = 0;
+};
+
+TEST_F(CudaDecoding, AGreedyTokenIsOneLaunchAndOneWaitAndLeavesTheLogitsOnTheGpu) {
+  check(Architecture::Gemma2, Precision::Exact, {});
+  EXPECT_LT(bytes_per_token, TinyDecoder::kVocabulary * 4);
+}
+
+TEST_F(CudaDecoding, ADrawnTokenIsOneLaunchAndOneWaitToo) {
+  check(Architecture::Llama, Precision::Fast, {.temperature = 2, .top_k = 9, .seed = 1});
+}
+
+}  // namespace
+}  // namespace plait::test
