@@ -3,6 +3,9 @@
 #include <plait/factories.h>
 #include <plait/io/convert.h>
 
+#include <algorithm>
+#include <cctype>
+
 #include "model_file.h"
 #include "quantization_config.h"
 
@@ -14,10 +17,13 @@ using nn::WeightFormat;
 
 std::optional<WeightFormat> format_named(const char* operation, const std::string& name) {
   if (name.empty()) return {};
-  const WeightFormat format = nn::parse_weight_format(name);
   using enum WeightFormat;
-  if (format == Q8_0 || format == Q4_0 || format == Q4_K || format == Q6_K) return format;
-  fail(ErrorCode::Unsupported, operation, "cannot make ", format,
+  for (const WeightFormat format : {Q8_0, Q4_0, Q4_K, Q6_K}) {
+    if (std::ranges::equal(name, to_string(format), {},
+                           [](unsigned char c) { return std::tolower(c); }))
+      return format;
+  }
+  fail(ErrorCode::Unsupported, operation, "cannot make ", quote(name),
        " weights; ask for q8_0, q4_0, q4_k or q6_k");
 }
 
@@ -55,6 +61,7 @@ Checkpoint::Checkpoint(const char* operation, const fs::path& path, const LoadOp
       settings_(gguf_ ? Settings(operation, path, gguf_->metadata())
                       : Settings(operation, path / "config.json")),
       file_(gguf_ ? path : weights_in(operation, path)) {
+  context_.non_blocking = false;  // any stream may use the weights
   if (gguf_) return;
   check_quantization_config(settings_);
   safetensors_.emplace(file_);
@@ -127,7 +134,7 @@ nn::Weight Checkpoint::quantized(const nn::Weight& weight) const {
 }
 
 nn::Weight Checkpoint::prepared(const nn::Weight& weight) {
-  const nn::Weight placed = quantized(weight).to(options_.device, context_);
+  nn::Weight placed = quantized(weight).to(options_.device, context_);
   // Floats are multiplied as fast where they lie in their file.
   if (placed.format() == WeightFormat::Dense) return placed;
   has_quantized_ = true;
