@@ -55,6 +55,7 @@ Program load_program(Source source, const LoadOptions& options, const Context& g
 
 std::string described(const std::vector<ValueInfo>& infos) {
   std::vector<std::string> entries;
+  entries.reserve(infos.size());
   for (const ValueInfo& info : infos) entries.push_back(join_text(quote(info.name), " ", info));
   return listed(entries);
 }

@@ -105,6 +105,12 @@ TEST_P(OnnxOperators, IndicesCountFromTheEndAndAreChecked) {
                 {0, 12, 10, 3});
 }
 
+TEST_P(OnnxOperators, ANegativeRealFrequencyHasThePhasePi) {
+  const Tensor y = run_node("STFT", {floats({-1, -2, -3, -1}, {1, 4, 1}), longs({1}, {}), ones(4)});
+  EXPECT_VALUES(y, {-7, 0, 2, 1, -1, 0}, 1e-6);
+  EXPECT_VALUES(y.select(3, 1) > 0, {1, 1, 1});
+}
+
 TEST_P(OnnxOperators, EinsumIsAProduct) {
   const Tensor a = noise_of({3, 4, 7});
   const Tensor b = noise_of({5, 7});

@@ -39,14 +39,19 @@ Tensor short_time_transform(Call& c) {
   expect_rank(x, 3, 3);
   const std::int64_t length = c.has(3) ? c.integer(3) : c.placed(2).numel();
   if (c.has(2)) expect_sizes(c.placed(2), length);
-  // In float32, the empty frequencies of a short steady frame often cancel to exactly 0. Vocoders
-  // find a phase as atan(imaginary / real), which that makes NaN.
+  // Vocoders take the phases, by an exported atan2 that gives NaN for 0 + 0i and -pi for -1 + 0i,
+  // where the one that they were trained with gives 0 and pi. So a short frame is transformed in
+  // float64, as in float32 its empty frequencies often cancel to exactly 0, and the two frequencies
+  // that are real get an imaginary part far below their last digit.
   constexpr std::int64_t kShortFrame = 64;
-  return transformed(c, length <= kShortFrame ? x.to(kFloat64) : x, length,
-                     {.hop_length = c.integer(1),
-                      .window = c.optional(2),
-                      .onesided = c.flag("onesided", true)})
-      .to(x.dtype());
+  const Term y = transformed(
+      c, length <= kShortFrame ? x.to(kFloat64) : x, length,
+      {.hop_length = c.integer(1), .window = c.optional(2), .onesided = c.flag("onesided", true)});
+  if (x.size(2) == 1) {
+    const Term reals = c(y.slice(2, 0, std::nullopt, length % 2 == 0 ? length / 2 : length));
+    mul(reals.select(3, 0).map(abs), 0x1p-60, {c.context, reals.select(3, 1)});
+  }
+  return y.to(x.dtype());
 }
 
 Tensor fourier_transform(Call& c) {
