@@ -3,8 +3,8 @@
     python bench/onnx_models.py [--threads 1 2] [--turns 5] [MODEL...]
 
 Runs take turns in one process, and the best of each counts. Loading and peak memory are measured
-in a fresh process for each, with the file in the page cache; the memory is what loading and two
-runs add to that of the imports.
+in fresh processes, with the file in the page cache, and the fastest of three loads counts. The memory
+is what loading and two runs add to that of the imports.
 """
 
 import argparse
@@ -79,7 +79,8 @@ def main() -> None:
             path, feed = MODELS[name]()
             ours, theirs = best_seconds(path, feed, threads, arguments.turns)
             with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-                a, b = (pool.apply(footprint, (i, path, feed, threads)) for i in range(2))
+                tries = [pool.apply(footprint, (i % 2, path, feed, threads)) for i in range(6)]
+            a, b = min(tries[::2]), min(tries[1::2])
             speeds.append(theirs / ours)
             print(
                 f"{name:14}{ours * 1e3:8.1f} /{theirs * 1e3:7.1f}{speeds[-1]:7.2f}x"

@@ -1,5 +1,7 @@
 // Convolutions as matrix products. A signal is an image of one row.
 
+#include <plait/nn/convolution.h>
+
 #include "core/src/nn/spatial.h"
 #include "core/src/ops/promotion.h"
 
@@ -55,8 +57,10 @@ class Convolution {
     return call_.produce(detail::no_tensor(),
                          {dtype_, sizes, spatial_ == 2 ? detail::if_channels_last(x_) : nullptr},
                          [&](const Tensor& out) {
-                           is_transposed_ ? spread(as_images(out), as_images(x_))
-                                          : collect(as_images(out), as_images(x_));
+                           if (is_transposed_) return spread(as_images(out), as_images(x_));
+                           if (has_depthwise_kernel())
+                             return by_channels(as_images(out), as_images(x_));
+                           collect(as_images(out), as_images(x_));
                          });
   }
 
@@ -99,6 +103,26 @@ class Convolution {
   void add_bias(const Tensor& out, const Tensor& sums) const {
     if (!bias_.defined()) return call_.copy(out, sums);
     call_.map(ElementwiseOp::Add, type_, out, {sums, bias_.view({filters_, 1, 1})});
+  }
+
+  /// With fewer channels, its vectors would be mostly empty.
+  bool has_depthwise_kernel() const {
+    constexpr std::int64_t kLeastChannels = 8;
+    const auto suits = [](const Tensor& t) {
+      return !t.defined() || detail::is_kernel_float(t.dtype());
+    };
+    return call_.device().is_cpu() && groups_ == filters_ && weight_.size(1) == 1 &&
+           groups_ >= kLeastChannels && weight_.numel() <= INT32_MAX && suits(x_) &&
+           suits(weight_) && suits(bias_);
+  }
+
+  void by_channels(const Tensor& out, const Tensor& x) const {
+    const auto& [down, across] = axes_;
+    // Of a copy, as packing gives a mapped weight's pages back.
+    const nn::Filters filters(
+        as_images(weight_).clone(call_.context()),
+        {groups_, {down.stride, across.stride}, {down.dilation, across.dilation}}, call_.context());
+    nn::convolve(out, x, filters, {{down.padding, across.padding}, bias_}, call_.context());
   }
 
   /// Each output's window is copied to a column, as many at a time as stay in the cache.

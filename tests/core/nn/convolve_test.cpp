@@ -6,6 +6,7 @@
 #include "tests/support/device_test.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/expect_values.h"
+#include "tests/support/pretend_threads.h"
 
 namespace plait::test {
 namespace {
@@ -78,6 +79,29 @@ TEST_P(Convolve, IsASumOverThePlacesOfTheKernel) {
       EXPECT_TRUE(out.cpu().to(kFloat64).allclose(wanted, 1e-4, 1e-4)) << c.weight;
     });
   }
+}
+
+TEST_P(Convolve, ADepthwiseConv2dIsTheSameSum) {
+  const Tensor x = noise({2, 9, 6, 7});
+  const Tensor weight = noise({9, 1, 3, 2});
+  const Tensor y =
+      functional::conv2d(x.to(device()), weight.to(device()), {}, {{2, 1}, {1, 0}, {1, 2}, 9});
+  EXPECT_VALUES(
+      y, summed_by_places(x, weight, {9, {2, 1}, {1, 2}}, {1, 0}, {2, 9, 3, 5}).to_vector<double>(),
+      1e-5);
+}
+
+TEST(Winograd, GivesTheSameBitsOnAnyNumberOfThreads) {
+  Generator generator(1);
+  const Tensor x = randn({1, 16, 7, 101}, generator);
+  const nn::Filters filters(randn({16, 16, 3, 3}, generator), {.may_transform = true});
+  const auto on = [&](int count) {
+    PretendThreads threads(count);
+    Tensor out = empty(x.sizes());
+    nn::convolve(out, x, filters, {.padding = 1}, {.executor = &threads});
+    return out;
+  };
+  EXPECT_TRUE(on(1).equal(on(5)));
 }
 
 TEST_P(Convolve, RefusesSizesThatDoNotSuitTheFilters) {
