@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <iostream>
+#include <map>
 
 #include "tools/cli/onnx_commands.h"
 #include "tools/cli/progress.h"
@@ -92,7 +93,8 @@ void run_graph(const GraphRun& job) {
   const onnx::Model model = onnx::Model::load(job.model, {job.device}, context);
   const std::vector<std::string> names = chosen_outputs(model, job);
   const std::vector<onnx::NamedTensor> inputs = read_inputs(model, job.inputs);
-  const onnx::Outputs outputs = model.run(inputs, {context, job.seed});
+  std::map<std::string, Tensor> outputs;
+  for (const auto& entry : model.run(inputs, {context, job.seed})) outputs.insert(entry);
   if (!job.output) {
     for (const std::string& name : names) {
       if (!job.profiles) std::cout << printable(name) << " =\n" << outputs[name] << '\n';

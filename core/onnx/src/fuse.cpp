@@ -2,6 +2,7 @@
 // of it. No shapes are known here, so a fused node must give what the formula does for any: it
 // looks at them when it runs.
 
+#include "budget.h"
 #include "operators/table.h"
 #include "pattern.h"
 
@@ -10,8 +11,8 @@ namespace {
 
 class Fuser {
  public:
-  Fuser(Program& program, Graph& graph, const std::vector<std::int32_t>& uses)
-      : program_(program), graph_(graph), uses_(uses), match_(program, graph) {
+  Fuser(Program& program, Frame& frame, Graph& graph, const std::vector<std::int32_t>& uses)
+      : program_(program), frame_(frame), graph_(graph), uses_(uses), match_(program, graph) {
     for (const std::string root : {"Div(x,1.41421356)", "Mul(x,0.70710678)"})
       add_gelu("Erf(" + root + ")", "none");
     for (const std::string cube : {"Pow(x,3)", "Mul(x,Mul(x,x))"}) {
@@ -22,6 +23,7 @@ class Fuser {
   /// Only the last node of a formula is replaced. The others go if nothing else reads them.
   void fuse_formulas() {
     for (Node& node : graph_.nodes) {
+      check_cancelled(frame_.options.context);
       if (node.outputs.size() != 1) continue;
       try_activation(node) || try_norm(node) || try_affine(node) || try_attention(node) ||
           try_integers(node) || try_log_softmax(node) || try_channel_affine(node);
@@ -230,7 +232,7 @@ class Fuser {
   }
 
   /// A batch norm after a convolution, or a product or sum with a constant for each channel.
-  bool try_channel_affine(Node& node) {
+  bool try_channel_affine(Node& node) try {
     const bool is_norm = match_("BatchNormalization(c=Conv(x,w,*),s,b,m,v)", node.outputs[0]);
     if (!is_norm && !match_("Mul(c=Conv(x,w,*),s)", node.outputs[0]) &&
         !match_("Add(c=Conv(x,w,*),b)", node.outputs[0]))
@@ -254,26 +256,29 @@ class Fuser {
                              [&](char letter) { return suits(match_[letter], is_norm); })) {
       return false;
     }
-    Frame frame(program_, Device::cpu(), {});
-    const Call call(frame, node);
+    const Call call(frame_, node);
     if (call.flag("training_mode") || !call.flag("spatial", true)) return false;
     const auto vector = [&](ValueId id, double otherwise) {
       return id == kAbsent ? call.full(each, otherwise, kFloat64)
-                           : call(frame.get(id).tensor).reshape(each).to(kFloat64);
+                           : call(frame_.get(id).tensor).reshape(each).to(kFloat64);
     };
     const Term factor =
         vector(match_['s'], 1) /
         (vector(match_['v'], 1) + (is_norm ? call.real("epsilon", 1e-5F) : 0)).map(sqrt);
     const Term shift = (vector(convolution.input(2), 0) - vector(match_['m'], 0)) * factor +
                        vector(match_['b'], 0);
+    const ValueId bias = program_.add_constant(shift.to(kFloat32));
     ValueId scaled = match_['w'];
     if (match_['s'] != kAbsent) {
-      scaled = program_.add_constant(frame.get(scaled).tensor * factor.to(kFloat32).along(0, rank));
+      scaled =
+          program_.add_constant(frame_.get(scaled).tensor * factor.to(kFloat32).along(0, rank));
       // So that the weights are never all in memory twice.
       if (is_private(match_['w'])) program_.constants[match_['w']].reset();
     }
-    return replace(node, "Conv", {match_['x'], scaled, program_.add_constant(shift.to(kFloat32))},
-                   convolution.attributes);
+    return replace(node, "Conv", {match_['x'], scaled, bias}, convolution.attributes);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::OutOfMemory) throw;
+    return false;
   }
 
   static nn::Activation activation_of(const Node& node) {
@@ -318,6 +323,7 @@ class Fuser {
   }
 
   Program& program_;
+  Frame& frame_;
   Graph& graph_;
   const std::vector<std::int32_t>& uses_;
   Matcher match_;
@@ -326,10 +332,13 @@ class Fuser {
 
 }  // namespace
 
-void fuse(Program& program) {
+void fuse(Program& program, const Context& context) {
+  Frame frame(program, Device::cpu(), context);
+  frame.options.context.allocator = std::make_shared<Budget>(program);
   for (const auto pass : {&Fuser::fuse_formulas, &Fuser::fuse_epilogues}) {
     const std::vector<std::int32_t> uses = count_uses(program);
-    for_each_graph(program.graph, [&](Graph& graph) { (Fuser(program, graph, uses).*pass)(); });
+    for_each_graph(program.graph,
+                   [&](Graph& graph) { (Fuser(program, frame, graph, uses).*pass)(); });
     remove_unused(program);
   }
 }

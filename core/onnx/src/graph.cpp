@@ -10,7 +10,10 @@ const Attribute* Node::find(std::string_view attribute) const {
 }
 
 const Tensor& Constant::tensor() {
-  if (stored.read) value.tensor = std::exchange(stored.read, nullptr)();
+  if (stored.read) {
+    value.tensor = stored.read();
+    stored.read = nullptr;
+  }
   return value.tensor;
 }
 

@@ -91,6 +91,8 @@ struct Program {
   std::vector<std::unique_ptr<Constant>> constants;
   Device device = Device::cpu();
   Summary summary;
+  /// Of all the tensors in its files.
+  double stored_bytes = 0;
 };
 
 /// Visits each value that the node reads, with those that its subgraphs read.
@@ -110,7 +112,7 @@ Program link(Source& source, bool reads_tensors, const Context& context);
 /// Folds constants, and merges nodes that are the same.
 void simplify(Program& program, const Context& context);
 void remove_unused(Program& program);
-void fuse(Program& program);
+void fuse(Program& program, const Context& context);
 /// Packs the weights of the operators that can use that.
 void prepare(Program& program, const Context& context);
 /// Reads the remaining constants to the device, and finds each value's last use.

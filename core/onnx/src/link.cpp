@@ -86,9 +86,9 @@ class Linker {
     const ModelProto model = source_.model();
     for (const Bytes bytes : model.functions) {
       FunctionProto function = read_function(bytes);
-      function.opsets.insert(model.opsets.begin(), model.opsets.end());
       functions_[{function.domain, function.name, function.overload}] = std::move(function);
     }
+    opsets_ = model.opsets;
     Summary& summary = program_.summary;
     summary.producer = model.producer;
     if (model.opsets.contains("")) summary.opset = model.opsets.at("");
@@ -109,9 +109,13 @@ class Linker {
   }
 
   std::optional<Stored> store(const TensorProto& tensor) {
-    if (Source::can_store(tensor.type)) return source_.store(tensor);
-    unsupported_.insert(join_text("the dtype ", type_name(tensor.type)));
-    return std::nullopt;
+    if (!Source::can_store(tensor.type)) {
+      unsupported_.insert(join_text("the dtype ", type_name(tensor.type)));
+      return std::nullopt;
+    }
+    Stored stored = source_.store(tensor);
+    program_.stored_bytes += static_cast<double>(stored.spec.nbytes());
+    return stored;
   }
 
   void declare(std::vector<ValueInfo>& list, const ValueProto& value) {
@@ -171,7 +175,6 @@ class Linker {
     for (const Bytes bytes : nodes) {
       check_cancelled(context_);
       const NodeProto proto = read_node(bytes);
-      if (scope.arguments != nullptr) charge(bytes);
       const auto function = functions_.find({proto.domain, proto.op, proto.overload});
       if (function != functions_.end()) {
         expand(graph, proto, function->second, scope);
@@ -202,6 +205,7 @@ class Linker {
         call.outputs.size() > function.outputs.size()) {
       damaged("a call of the function ", quote(call.op), " has too many inputs or outputs");
     }
+    charge(function.whole);
     std::map<std::string_view, Argument> arguments;
     Scope scope = {nullptr, function.opsets, &arguments, caller.depth + 1};
     for (const Bytes bytes : call.attributes) {
@@ -210,7 +214,6 @@ class Linker {
         arguments[attribute.name] = *argument;
     }
     for (const Bytes bytes : function.defaults) {
-      charge(bytes);
       arguments.emplace(read_attribute(bytes).name, Argument{bytes, &scope});
     }
     nodes_ += std::ssize(function.inputs) + std::ssize(function.defaults);
@@ -233,9 +236,10 @@ class Linker {
     const std::string name =
         proto.domain.empty() ? std::string(proto.op) : join_text(proto.domain, ".", proto.op);
     ++counts_[name];
-    const auto opset = scope.opsets.find(proto.domain);
+    const Opsets& opsets = scope.opsets.contains(proto.domain) ? scope.opsets : opsets_;
+    const auto opset = opsets.find(proto.domain);
     Node node = {find_operator(name), std::string(proto.name),
-                 opset == scope.opsets.end() ? 0 : opset->second};
+                 opset == opsets.end() ? 0 : opset->second};
     if (node.name.empty() && !proto.outputs.empty()) node.name = proto.outputs[0];
     for (const std::string_view input : proto.inputs) node.inputs.push_back(scope.find(input));
     for (const std::string_view output : proto.outputs) node.outputs.push_back(scope.find(output));
@@ -312,6 +316,7 @@ class Linker {
   bool reads_tensors_;
   const Context& context_;
   Program program_;
+  Opsets opsets_;
   std::map<std::array<std::string_view, 3>, FunctionProto> functions_;
   std::map<std::string, std::int64_t> counts_;
   std::set<std::string> unsupported_;

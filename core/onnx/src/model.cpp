@@ -41,7 +41,7 @@ Program load_program(Source source, const LoadOptions& options, const Context& g
   if (options.optimize) {
     simplify(program, context);
     remove_unused(program);
-    fuse(program);
+    fuse(program, context);
     prepare(program, context);
   }
   place(program, context);
@@ -205,11 +205,11 @@ Outputs Model::run(const std::vector<NamedTensor>& inputs, const RunOptions& opt
 }
 
 Tensor Outputs::operator[](std::string_view name) const {
-  std::vector<std::string> names;
   for (const auto& [known, tensor] : entries_) {
     if (known == name) return tensor;
-    names.push_back(quote(known));
   }
+  std::vector<std::string> names;
+  for (const auto& entry : entries_) names.push_back(quote(entry.first));
   fail(ErrorCode::OutOfRange, "outputs", "there is no ", quote(name), "; the graph gives ",
        listed(names));
 }

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "budget.h"
 #include "operators/table.h"
 
 namespace plait::onnx {
@@ -28,6 +29,9 @@ void find_last_uses(Graph& graph) {
 void prepare(Program& program, const Context& context) {
   std::vector<std::int32_t> uses = count_uses(program);
   Frame frame(program, program.device, context);
+  // Unpacking codes of a few bits takes many times their size, but only for a moment.
+  if (program.device.is_cpu())
+    frame.options.context.allocator = std::make_shared<Budget>(program, true);
   std::unordered_map<std::string, std::any> shared;
   for_each_graph(program.graph, [&](Graph& graph) {
     for (Node& node : graph.nodes) {
@@ -42,10 +46,12 @@ void prepare(Program& program, const Context& context) {
       const std::optional<std::string> key = signature(node, weights);
       if (!key || !std::ranges::all_of(weights, is_fixed)) continue;
       check_cancelled(context);
+      for (const ValueId id : weights) frame.get(id);  // a file's errors are not the node's
       std::any& made = shared[*key];
       try {
         if (!made.has_value()) made = Call(frame, node).prepare();
       } catch (const Error& error) {
+        if (error.code() == ErrorCode::OutOfMemory && program.device.is_cpu()) continue;
         throw_cause(error.code(), join_text("has a bad ", node.op->name, " ", quote(node.name),
                                             ": ", error.what()));
       }

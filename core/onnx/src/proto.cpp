@@ -189,6 +189,7 @@ GraphProto read_graph(Bytes bytes) {
 
 FunctionProto read_function(Bytes bytes) {
   FunctionProto function;
+  function.whole = bytes;
   for_each_field(bytes, [&](const Field& field) {
     if (field.tag == 1) function.name = field.bytes();
     if (field.tag == 4) append(function.inputs, field.bytes());

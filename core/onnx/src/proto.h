@@ -35,6 +35,7 @@ struct FunctionProto {
   std::vector<std::string_view> inputs, outputs;
   std::vector<Bytes> nodes, defaults;
   Opsets opsets;
+  Bytes whole;
 };
 
 struct NodeProto {

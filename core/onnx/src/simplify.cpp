@@ -1,35 +1,11 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "budget.h"
 #include "operators/table.h"
 
 namespace plait::onnx {
 namespace {
-
-// What is left unfolded costs only time when it runs, so a graph cannot make loading swell.
-constexpr std::int64_t kFoldedBytes = 64 << 20;
-constexpr std::int64_t kFoldedPerStoredByte = 32;
-
-/// Refuses once it has served so many bytes in all.
-class Budget : public Allocator {
- public:
-  explicit Budget(std::int64_t bytes) : left(bytes) {}
-
-  void* allocate(std::size_t bytes, std::size_t alignment, const Stream& stream) override {
-    if (std::cmp_greater(bytes, left)) return nullptr;
-    left -= static_cast<std::int64_t>(bytes);
-    return memory_->allocate(bytes, alignment, stream);
-  }
-  void deallocate(void* block, std::size_t bytes, std::size_t alignment,
-                  const Stream& stream) noexcept override {
-    memory_->deallocate(block, bytes, alignment, stream);
-  }
-
-  std::int64_t left;
-
- private:
-  std::shared_ptr<Allocator> memory_ = cpu_allocator();
-};
 
 template <class T>
 void append_list(std::string& key, const T* data, std::size_t count) {
@@ -43,14 +19,9 @@ class Simplifier {
       : program_(program),
         uses_(count_uses(program)),
         same_(uses_.size()),
+        budget_(std::make_shared<Budget>(program)),
         frame_(program, Device::cpu(), context) {
     std::iota(same_.begin(), same_.end(), 0);
-    double stored = 0;
-    for (const auto& constant : program.constants) {
-      if (constant) stored += static_cast<double>(constant->stored.spec.nbytes());
-    }
-    budget_ = std::make_shared<Budget>(
-        kFoldedBytes + kFoldedPerStoredByte * static_cast<std::int64_t>(std::min(stored, 1e15)));
     frame_.options.context.allocator = budget_;
   }
 
@@ -97,11 +68,15 @@ class Simplifier {
 
   /// A node that fails is left for the run, which may never reach it.
   bool try_fold(const Node& node) {
-    for (const ValueId id : node.inputs) {
-      if (id == kAbsent) continue;
-      const Constant* const constant = program_.constant(id);
-      if (constant == nullptr || constant->stored.spec.numel() > budget_->left) return false;
-    }
+    const auto is_fixed = [&](ValueId id) {
+      return id == kAbsent || program_.constant(id) != nullptr;
+    };
+    // Reading is paid for too, as a reduction takes long and makes little.
+    const auto is_paid = [&](ValueId id) {
+      return id == kAbsent || budget_->try_spend(program_.constant(id)->stored.spec.numel());
+    };
+    if (!std::ranges::all_of(node.inputs, is_fixed) || !std::ranges::all_of(node.inputs, is_paid))
+      return false;
     for (const ValueId id : node.inputs) frame_.get(id);  // a file's errors are not left for later
     bool folds = true;
     try {

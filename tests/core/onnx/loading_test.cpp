@@ -1,3 +1,5 @@
+#include <plait/message.h>
+
 #include "tests/core/io/scratch_files.h"
 #include "tests/core/onnx/graph_test.h"
 
@@ -79,6 +81,10 @@ TEST_F(OnnxLoading, FunctionsTakeAttributesAndCannotExpandWithoutEnd) {
   graph.function("big", {node_bytes("y", "Neg", "x") + bytes_field(6, std::string(1 << 20, 'd'))});
   for (int i = 0; i < 300; ++i) graph.node(i == 0 ? "y" : std::to_string(i), "local.big", "x");
   EXPECT_ERROR(Unsupported, "expand to more than 256 MiB", load(graph.file()));
+  graph.functions =
+      bytes_field(25, bytes_field(1, "big") + bytes_field(10, "local") +
+                          name_fields(4, "x," + std::string(1 << 20, 'n')) + bytes_field(5, "x"));
+  EXPECT_ERROR(Unsupported, "expand to more than 256 MiB", load(graph.file()));
 }
 
 TEST_F(OnnxLoading, FoldingCannotSwellAModel) {
@@ -88,6 +94,20 @@ TEST_F(OnnxLoading, FoldingCannotSwellAModel) {
       .node("y", "Exp", "all")
       .output("y");
   EXPECT_EQ(load(graph.file()).outputs()[0].name, "y");
+}
+
+TEST_F(OnnxLoading, NeitherCanPackingOrScalingWeights) {
+  GraphBuilder graph;
+  graph.input("x")
+      .constant("shape", longs({1 << 14, 1 << 14, 1}))
+      .node("w", "ConstantOfShape", "shape");
+  graph.constant("s", ones({1 << 14, 1}))
+      .node("c", "Conv", "x,w")
+      .node("y", "Mul", "c,s")
+      .output("y");
+  const std::size_t before = cpu_allocator()->stats().allocated_bytes;
+  const onnx::Model model = load(graph.file());
+  EXPECT_LT(cpu_allocator()->stats().allocated_bytes, before + (64 << 20));
 }
 
 TEST_F(OnnxLoading, ExternalDataLiesInTheModelsFolder) {
@@ -104,6 +124,18 @@ TEST_F(OnnxLoading, ExternalDataLiesInTheModelsFolder) {
     EXPECT_ERROR(InvalidArgument, "outside its folder", load_with(outside));
   }
   EXPECT_ERROR(InvalidArgument, "load it from its path", load_bytes(with_data_in("w.bin")));
+}
+
+TEST_F(OnnxLoading, MissingExternalDataIsNotBlamedOnANode) {
+  GraphBuilder graph;
+  graph.input("x").external("w", {kFloat32, {2, 2}}, "none").node("y", "MatMul", "x,w").output("y");
+  try {
+    load(graph.file());
+    ADD_FAILURE();
+  } catch (const Error& error) {
+    EXPECT_TRUE(std::string(error.what()).starts_with("load: " + quote(path("none").string())))
+        << error.what();
+  }
 }
 
 TEST_F(OnnxLoading, TheLinksOfAHubsCacheWork) {
