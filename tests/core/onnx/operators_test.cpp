@@ -34,6 +34,12 @@ TEST_P(OnnxOperators, OverhangIsNotPaddingAndPaddingNeverWins) {
       {-1, -2});
 }
 
+TEST_P(OnnxOperators, AnEmptyBatchAndAListedBoundKeepTheirShapes) {
+  EXPECT_EQ(run_node("DepthToSpace", {ones({0, 8, 1, 3})}, {{"blocksize", 2}}).sizes(),
+            Dims(0, 2, 2, 6));
+  EXPECT_EQ(run_node("Clip", {ones({}), zeros(1)}).dim(), 0);
+}
+
 TEST_P(OnnxOperators, ProductsOfCodesDoNotSaturate) {
   const Tensor x = full({1, 2}, 255, {.dtype = kUInt8});
   const Tensor weight = full({2, 1}, 127, {.dtype = kInt8});

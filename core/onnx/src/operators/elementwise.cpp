@@ -46,7 +46,8 @@ Tensor clip(Call& c) {
   const auto bound = [&](std::size_t i, const char* name, const Tensor& tensor) {
     return c.has(i) ? Operand(tensor) : c.given(name) ? Operand(c.real(name, 0)) : Operand();
   };
-  const Tensor bounds[] = {c.optional(1), c.optional(2)};
+  const Tensor bounds[] = {c.has(1) ? c[1].reshape({}) : Tensor(),
+                           c.has(2) ? c[2].reshape({}) : Tensor()};
   const Operand low = bound(1, "min", bounds[0]);
   const Operand high = bound(2, "max", bounds[1]);
   return low.is_given() || high.is_given() ? c[0].clamp(low, high) : c[0];

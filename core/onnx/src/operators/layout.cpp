@@ -153,11 +153,13 @@ Tensor depth_to_space(Call& c) {
   const Term x = c[0];
   expect_rank(x, 4, 4);
   const std::int64_t b = c.positive("blocksize");
+  const std::int64_t channels = x.size(1) / (b * b);
   const Term blocks =
       c.choice("mode", {"DCR", "CRD"}) == 0
-          ? x.reshape({x.size(0), b, b, -1, x.size(2), x.size(3)}).permute({0, 3, 4, 1, 5, 2})
-          : x.reshape({x.size(0), -1, b, b, x.size(2), x.size(3)}).permute({0, 1, 4, 2, 5, 3});
-  return blocks.reshape({x.size(0), blocks.size(1), x.size(2) * b, x.size(3) * b});
+          ? x.reshape({x.size(0), b, b, channels, x.size(2), x.size(3)}).permute({0, 3, 4, 1, 5, 2})
+          : x.reshape({x.size(0), channels, b, b, x.size(2), x.size(3)})
+                .permute({0, 1, 4, 2, 5, 3});
+  return blocks.reshape({x.size(0), channels, x.size(2) * b, x.size(3) * b});
 }
 
 Tensor space_to_depth(Call& c) {
