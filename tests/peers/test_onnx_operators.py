@@ -71,7 +71,7 @@ def recurrence(random: Random) -> Case:
     d = 2 if direction == "bidirectional" else 1
     attributes: dict[str, Any] = {"direction": direction, "hidden_size": 5}
     inputs = [floats(random, *s) for s in [(4, 3, 6), (d, 5 * gates, 6), (d, 5 * gates, 5)]]
-    inputs += [floats(random, d, 10 * gates), np.array([4, 1, 3], np.int32)]
+    inputs += [floats(random, d, 10 * gates), np.array([4, random.integers(2), 3], np.int32)]
     inputs += [floats(random, d, 3, 5)]
     if op == "GRU":
         attributes["linear_before_reset"] = int(random.integers(2))
@@ -120,8 +120,63 @@ def integer_convolution(random: Random) -> Case:
     return "ConvInteger", [x, weight, *zero_points], 1, attributes
 
 
+def grid_sample(random: Random) -> Case:
+    attributes = {
+        "mode": str(random.choice(["nearest", "linear", "cubic"])),
+        "padding_mode": str(random.choice(["zeros", "border", "reflection"])),
+        "align_corners": int(random.integers(2)),
+    }
+    return "GridSample", [floats(random, 2, 2, 4, 5), floats(random, 2, 3, 4, 2)], 1, attributes
+
+
+def of_codes(random: Random) -> Case:
+    def coding() -> list[np.ndarray]:
+        scale = random.uniform(0.02, 0.04)
+        return [np.array(scale, np.float32), np.array(random.integers(100, 150), np.uint8)]
+
+    def coded(*sizes: int) -> list[np.ndarray]:
+        return [random.integers(0, 256, sizes, np.uint8), *coding()]
+
+    x, y, bias = coded(2, 3, 3, 3), coding(), random.integers(-999, 999, 5, np.int32)
+    cases: list[tuple[str, list[np.ndarray], dict[str, Any]]] = [
+        ("QLinearAdd", [*x, *coded(3, 1, 1), *y], {}),
+        ("QLinearMul", [*x, *coded(3), *y], {}),
+        ("QLinearSigmoid", [*x, *y], {}),
+        ("QLinearLeakyRelu", [*x, *y], {"alpha": 0.2}),
+        (
+            "QLinearSoftmax",
+            [*x, np.array(1 / 256, np.float32), np.array(0, np.uint8)],
+            {"axis": 2, "opset": int(random.choice([11, 13]))},
+        ),
+        ("QLinearConcat", [*y, *x, *coded(2, 1, 3, 3)], {"axis": 1}),
+        ("QLinearWhere", [random.random(3) < 0.5, *x, *coded(3, 1), *y], {}),
+        ("QLinearAveragePool", [*x, *y], {"kernel_shape": [2, 2], "pads": [1, 0, 0, 1]}),
+        ("QLinearGlobalAveragePool", [*x, *y], {}),
+        ("QGemm", [*coded(2, 3), *coded(5, 3), bias, *y[: 2 * random.integers(2)]], {"transB": 1}),
+        ("DequantizeLinear", x, {}),
+        ("QuantizeLinear", [floats(random, 9), *y], {}),
+    ]
+    op, inputs, attributes = cases[random.integers(len(cases))]
+    return f"com.microsoft.{op}", [*inputs], 1, attributes
+
+
+def lstm_of_codes(random: Random) -> Case:
+    """One step from values that are codes already, as only ONNX Runtime would round them."""
+    x, hidden = random.integers(0, 2, (2, 2, 3, 4)).astype(np.float32)
+    sizes = (2, 16)[: random.integers(1, 3)]
+    w, r = random.integers(-60, 60, (2, 2, 4, 16), np.int8)
+    of_w, of_r = ([abs(floats(random, *sizes)) / 60, np.zeros(sizes, np.int8)] for _ in "wr")
+    inputs = [x[:1], w, r, floats(random, 2, 32), None, hidden, None, None, *of_w, *of_r]
+    attributes = {"direction": "bidirectional", "hidden_size": 4}
+    return "com.microsoft.DynamicQuantizeLSTM", inputs, 3, attributes
+
+
 @pytest.mark.parametrize(
-    "make", [convolution, pooling, resize, recurrence, matmul_n_bits, fused, integer_convolution]
+    "make",
+    [
+        *(convolution, pooling, resize, grid_sample, recurrence, fused),
+        *(matmul_n_bits, integer_convolution, of_codes, lstm_of_codes),
+    ],
 )
 def test_a_node_gives_what_onnx_runtime_does(make: Callable[[Random], Case]) -> None:
     for seed in range(60):

@@ -24,4 +24,9 @@ Term centred(const Term& codes, const Term& zero_point, std::int64_t axis, Scala
 /// From values that have been divided by their scale, which it may overwrite.
 Term quantized(const Term& x, const Term& zero_point, ScalarType dtype, bool saturates = true);
 
+/// The float32 values of input `i`, whose scale and zero point are the next two.
+Term decoded(const Call& c, std::size_t i);
+/// With the scale in input `i` and the zero point in the next.
+Term encoded(const Call& c, const Term& values, std::size_t i, ScalarType dtype);
+
 }  // namespace plait::onnx

@@ -1,6 +1,6 @@
 // A window is pooled along one axis after another.
 
-#include "table.h"
+#include "formulas.h"
 #include "windows.h"
 
 namespace plait::onnx {
@@ -85,10 +85,12 @@ Tensor max_pool(Call& c) {
   return y;
 }
 
-Tensor average_pool(Call& c) {
+Term averaged(const Call& c, const Term& x) {
   const Pooling pooling = c.flag("count_include_pad") ? Pooling::MeanWithPadding : Pooling::Mean;
-  return pooled(c[0].widened(), pooling_windows(c), pooling).to(c.placed(0).dtype());
+  return pooled(x, pooling_windows(c), pooling);
 }
+
+Tensor average_pool(Call& c) { return averaged(c, c[0].widened()).to(c.placed(0).dtype()); }
 
 Tensor norm_pool(Call& c) {
   const auto p = static_cast<double>(c.positive("p", 2));
@@ -100,6 +102,13 @@ Tensor norm_pool(Call& c) {
 Dims spatial_axes(const Call& c) {
   expect_rank(c.placed(0), 3);
   return counting(2, c.placed(0).dim());
+}
+
+template <bool kIsGlobal>
+Tensor average_of_codes(Call& c) {
+  if (c.flag("channels_last")) unsupported("channels_last");
+  const Term x = decoded(c, 0);
+  return encoded(c, kIsGlobal ? x.mean(spatial_axes(c)) : averaged(c, x), 3, c.placed(0).dtype());
 }
 
 Tensor max_unpool(Call& c) {
@@ -162,6 +171,10 @@ constexpr Operator kOperators[] = {
     {"MaxPool", 1, 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
      max_pool},
     {"MaxUnpool", 2, 3, "kernel_shape pads strides", max_unpool},
+    {"com.microsoft.QLinearAveragePool", 4, 5,
+     "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides",
+     average_of_codes<false>},
+    {"com.microsoft.QLinearGlobalAveragePool", 5, 5, "channels_last", average_of_codes<true>},
 };
 
 }  // namespace

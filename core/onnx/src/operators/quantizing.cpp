@@ -141,6 +141,7 @@ constexpr Operator kOperators[] = {
     {"MatMulInteger", 2, 4, "", [](Call& c) -> Tensor { return integer_product(c, 0, 2, 1, 3); }},
     {"QLinearMatMul", 8, 8, "", quantized_matmul},
     {"QuantizeLinear", 2, 3, "axis block_size output_dtype precision saturate", quantize_linear},
+    {"com.microsoft.DequantizeLinear", 2, 3, "axis", dequantize_linear},
     {"com.microsoft.DynamicQuantizeMatMul", 3, 5, "",
      [](Call& c) { return product_of_codes(c, quantized_to_range(c[0]), c.optional(4)); }, kProduct,
      prepare_codes<2, 3>, 0b1110},
@@ -151,6 +152,7 @@ constexpr Operator kOperators[] = {
        return finished_product(c, c[0], c.prepared<Matrix>(), c.optional(5));
      },
      kProduct, prepare_bits, 0b11110},
+    {"com.microsoft.QuantizeLinear", 2, 3, "axis", quantize_linear},
 };
 
 }  // namespace

@@ -3,7 +3,20 @@
 namespace plait::onnx {
 namespace {
 
-enum Input { kX, kW, kR, kBias, kLengths, kFirstHidden, kFirstCell, kPeepholes };
+enum Input {
+  kX,
+  kW,
+  kR,
+  kBias,
+  kLengths,
+  kFirstHidden,
+  kFirstCell,
+  kPeepholes,
+  kScaleOfW,
+  kZeroOfW,
+  kScaleOfR,
+  kZeroOfR
+};
 
 /// One direction's. A GRU has the recurrent weights of its candidate apart from those of its gates.
 struct Weights {
@@ -13,20 +26,29 @@ struct Weights {
 };
 
 std::int64_t gates_of(const Call& c) {
-  return c.node.op->is("LSTM") ? 4 : c.node.op->is("GRU") ? 3 : 1;
+  return c.node.op->is("RNN") ? 1 : c.node.op->is("GRU") ? 3 : 4;
+}
+
+/// [directions, gates * size, inputs]. Codes have the last two axes the other way round.
+Term matrices(const Call& c, Input values, Input scale, Input zero_point) {
+  if (!c.has(scale)) return c[values];
+  const auto by_row = [&](Input input) { return c[input].reshape({c[values].size(0), -1, 1}); };
+  return centred(c[values].transpose(1, 2), by_row(zero_point), 0, kFloat32) * by_row(scale);
 }
 
 std::any prepare_weights(Call& c) {
   const std::int64_t directions =
       c.choice("direction", {"forward", "reverse", "bidirectional"}) == 2 ? 2 : 1;
-  const std::int64_t size = c.positive("hidden_size", c.placed(kR).size(-1));
+  const Term w = matrices(c, kW, kScaleOfW, kZeroOfW);
+  const Term r = matrices(c, kR, kScaleOfR, kZeroOfR);
+  const std::int64_t size = c.positive("hidden_size", r.size(-1));
   const std::int64_t gates = gates_of(c);
-  expect_sizes(c.placed(kW), {directions, gates * size, c.placed(kW).size(-1)});
-  expect_sizes(c.placed(kR), {directions, gates * size, size});
+  expect_sizes(w, {directions, gates * size, w.size(-1)});
+  expect_sizes(r, {directions, gates * size, size});
   std::vector<Weights> weights;
   for (std::int64_t d = 0; d < directions; ++d) {
-    const Term hidden = c[kR].select(0, d).transpose(0, 1);
-    weights.push_back({Matrix(c, c[kW].select(0, d).transpose(0, 1)),
+    const Term hidden = r.select(0, d).transpose(0, 1);
+    weights.push_back({Matrix(c, w.select(0, d).transpose(0, 1)),
                        Matrix(c, gates == 3 ? hidden.narrow(1, 0, 2 * size) : hidden), std::nullopt,
                        size});
     if (gates == 3) weights.back().of_candidate.emplace(c, hidden.narrow(1, 2 * size, size));
@@ -196,8 +218,14 @@ Tensor recurrence(Call& c) {
     hiddens[d].copy_(cell.hidden, c.context);
     if (gates == 4) cells[d].copy_(cell.cell, c.context);
   }
-  c.set(1, time_first(hiddens));
-  if (gates == 4) c.set(2, time_first(cells));
+  // An empty sequence has no last state, not even the first.
+  const auto last = [&](const Term& states) {
+    return time_first(shortest > 0 || lengths.empty()
+                          ? states
+                          : (c[kLengths].unsqueeze(1) > 0).choose(states, 0));
+  };
+  c.set(1, last(hiddens));
+  if (gates == 4) c.set(2, last(cells));
   return is_batch_first ? y.transpose(0, 1) : y.transpose(1, 2);
 }
 
@@ -211,6 +239,9 @@ constexpr Operator kOperators[] = {
      recurrence, 0, prepare_weights, 0b110},
     {"RNN", 3, 6, "activation_alpha activation_beta activations clip direction hidden_size layout",
      recurrence, 0, prepare_weights, 0b110},
+    {"com.microsoft.DynamicQuantizeLSTM", 12, 12,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget",
+     recurrence, 0, prepare_weights, 0b111100000110},
 };
 
 }  // namespace

@@ -206,7 +206,8 @@ std::vector<std::pair<Term, Term>> grid_taps(const Call& c, const Term& coordina
   Term x = (coordinates + 1) * (span / 2) - margin;
   if (mode == kNearest) x = x.map(round);
   if (padding == kReflection) x = reflected(x);
-  if (padding == kBorder) x = ((x < -margin) | (x > last + margin)).choose(x.clamp(0, last), x);
+  // A cubic still reaches inner pixels from just outside.
+  if (padding == kBorder) x = mode == kCubic ? x.clamp(-1, last + 1) : x.clamp(0, last);
   const Term below = mode == kNearest ? x.map(round) : x.map(floor);
   std::vector<std::pair<Term, Term>> taps;
   for (int k = mode == kCubic ? -1 : 0; k <= mode; ++k) {

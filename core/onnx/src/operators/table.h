@@ -41,6 +41,7 @@ const Operator* find_operator(std::string_view name);
 
 Operators activation_operators();
 Operators attention_operators();
+Operators coded_operators();
 Operators control_operators();
 Operators convolution_operators();
 Operators detection_operators();
