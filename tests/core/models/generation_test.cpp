@@ -60,6 +60,15 @@ TEST_F(Generation, StreamsWholeCharactersAndKeepsACutOne) {
   EXPECT_EQ(stream({}, 2), (Texts{",", " two"}));
 }
 
+TEST_F(Generation, AFirstSpaceIsKeptOnlyAfterText) {
+  std::ofstream(path("tokenizer.json")) << tokenizer_files::file(
+      R"("added_tokens":[{"content":"<e>","special":true}],
+         "decoder":{"type":"Metaspace","replacement":"▁","prepend_scheme":"first"},)",
+      tokenizer_files::vocab({"<e>", "▁b", "a", "▁c"}) + R"(,"merges":[])");
+  EXPECT_EQ(load().complete({{0, 2}}, {.max_new_tokens = 1})[0].text, " c");
+  EXPECT_EQ(load().complete({{0}}, {.max_new_tokens = 1})[0].text, "b");
+}
+
 TEST_F(Generation, WhatMayBecomeAStopStringIsHeldBack) {
   EXPECT_EQ(stream({.stop = {"o, t"}}), (Texts{",", " tw"}));
   EXPECT_EQ(stream({.stop = {"o, x"}}), (Texts{",", " tw", "o, thr", "é"}));
@@ -78,6 +87,7 @@ TEST_F(Generation, StopsWhereTheContextEnds) {
   EXPECT_ERROR(OutOfRange, "41 tokens are past the model's context of 40",
                load().generate(Ids(41)));
   EXPECT_ERROR(InvalidArgument, "the prompt is empty", load().generate(""));
+  EXPECT_ERROR(InvalidArgument, "prompt 1: the prompt is empty", load().generate({"one", ""}));
   EXPECT_EQ(complete({.max_new_tokens = 0}).ids, Ids());
 }
 
@@ -109,6 +119,7 @@ TEST_F(Generation, TheModelsOwnSettingsAreHonouredOrRefusedByName) {
   EXPECT_EQ(load_with(R"({"max_new_tokens": 2})").generate(prompt), (Ids{1, 2}));
   EXPECT_EQ(load_with(R"({"stop_strings": "tw"})").generate("one"), ", ");
   EXPECT_EQ(load_with(R"({"top_k": 1})").generate(prompt, {.temperature = 99}).size(), 7);
+  EXPECT_EQ(load_with(R"({"top_k": -1})").generation_defaults().top_k, 0);
   const LanguageModel penalized = load_with(R"({"repetition_penalty": 1e30})");
   const auto first_ids = [&](std::optional<double> penalty) {
     std::set<models::TokenId> ids;
@@ -126,7 +137,7 @@ TEST_F(Generation, TheModelsOwnSettingsAreHonouredOrRefusedByName) {
                load_with(R"({"num_beams": 4})").generate(prompt));
   EXPECT_EQ(load_with(R"({"typical_p": 0.5})").generate(prompt).size(), 7);
   EXPECT_ERROR(Unsupported, "typical_p is 0.5", complete({.temperature = 1}));
-  EXPECT_ERROR(Parse, "generation_config.json\": invalid JSON", load_with(""));
+  EXPECT_ERROR(Parse, "generation_config.json\": it is empty", load_with(""));
 }
 
 TEST_F(Generation, AChatTurnComputesOnlyWhatIsNew) {

@@ -35,7 +35,9 @@ TEST_F(ModelCommand, APromptFromAPipeOrAFileIsAsItIsTyped) {
       run_on("\xEF\xBB\xBFthr\r\n", {"generate", "m", "--raw", "--echo", "--file", "input"}).out,
       "thré\n");
   EXPECT_TRUE(mentions(run_on("\xFF\xFEt", {"generate", "m", "-"}).err, "is UTF-16"));
-  EXPECT_TRUE(mentions(run_on("caf\xE9!", {"generate", "m"}).err, "not UTF-8"));
+  EXPECT_TRUE(mentions(run_on("caf\xE9!", {"generate", "m"}).err, "standard input is not UTF-8"));
+  EXPECT_TRUE(mentions(run_on("\uFFFD\né\n\xC3", {"perplexity", "m", "input"}).err,
+                       "\"input\" is not UTF-8, in line 3"));
 }
 
 TEST_F(ModelCommand, AModelsTextCannotDriveTheTerminal) {
@@ -57,6 +59,31 @@ TEST_F(ModelCommand, MistakesGetOneLine) {
   EXPECT_TRUE(mentions(error_of({"embed", "m"}), "model_type is \"llama\""));
   EXPECT_TRUE(mentions(error_of({"bench", "--model", "m"}), "context of 40"));
   EXPECT_TRUE(mentions(error_of({"bench", "--new-tokens", "3"}, 2), "requires --model"));
+}
+
+TEST_F(ModelCommand, ANameThatIsNoPathIsFetchedByHf) {
+  std::ofstream(path("hf")) << "#!/bin/sh\necho \"$*\" >&2\necho \"$PWD/${2#*/}\"\n";
+  std::filesystem::permissions(path("hf"), std::filesystem::perms::owner_all);
+  const auto fetch = [&](const char* name) {
+    return finish(start({"generate", name, "thr"}, {.programs = "."}));
+  };
+  const Outcome outcome = fetch("owner/m");
+  EXPECT_EQ(outcome.out, ", two, thré\n");
+  EXPECT_TRUE(mentions(outcome.err, "download owner/m *.json *.jinja *vocab.txt model*"));
+  EXPECT_TRUE(mentions(fetch("owner/m-GGUF").err, "name one, as owner/m-GGUF/FILE.gguf"));
+}
+
+TEST_F(ModelCommand, AWrongOptionIsFoundBeforeTheWork) {
+  EXPECT_TRUE(mentions(error_of({"chat", "./none", "--temperature", "-1"}), "temperature is -1"));
+  EXPECT_TRUE(mentions(error_of({"embed", "./none", "--output", "a/b.npy"}), "is in no folder"));
+  std::filesystem::remove(path("m/tokenizer_config.json"));
+  EXPECT_TRUE(mentions(error_of({"generate", "m", "e", "--system", "e"}), "takes no --system"));
+}
+
+TEST_F(ModelCommand, ALimitThatWasNotAskedForIsNamedWhenItCutsTheText) {
+  std::ofstream(path("m/generation_config.json")) << R"({"max_new_tokens": 2})";
+  EXPECT_TRUE(mentions(run({"generate", "m", "e"}).err, "stopped after 2 tokens; --max-new"));
+  EXPECT_FALSE(mentions(run({"generate", "m", "e", "--max-new-tokens", "2"}).err, "stopped"));
 }
 
 TEST_F(ModelCommand, ChatRepliesToEachLine) {
