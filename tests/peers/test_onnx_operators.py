@@ -25,7 +25,7 @@ def counts(random: Random, low: int, high: int, size: int) -> list[int]:
 def convolution(random: Random) -> Case:
     axes, groups = int(random.integers(1, 4)), int(random.choice([1, 1, 2, 19]))
     inputs, outputs = random.choice([1, 1, 3, 16], 2)
-    attributes = {
+    attributes: dict[str, Any] = {
         "group": groups,
         "strides": counts(random, 1, 3, axes),
         "dilations": counts(random, 1, 2, axes),

@@ -80,7 +80,7 @@ Term places_of_largest(const Call& c, const std::vector<Window>& windows, const 
 
 Tensor max_pool(Call& c) {
   const std::vector<Window> windows = pooling_windows(c);
-  const Term y = pooled(c[0], windows, Pooling::Largest);
+  Term y = pooled(c[0], windows, Pooling::Largest);
   if (c.wants(1)) c.set(1, places_of_largest(c, windows, y));
   return y;
 }
