@@ -42,7 +42,7 @@ Program load_program(Source source, const LoadOptions& options, const Context& g
     simplify(program, context);
     remove_unused(program);
     source.release_pages();
-    fuse(program);
+    fuse(program, context);
     source.release_pages();
     prepare(program, context);
   }
@@ -207,11 +207,11 @@ Outputs Model::run(const std::vector<NamedTensor>& inputs, const RunOptions& opt
 }
 
 Tensor Outputs::operator[](std::string_view name) const {
-  std::vector<std::string> names;
   for (const auto& [known, tensor] : entries_) {
     if (known == name) return tensor;
-    names.push_back(quote(known));
   }
+  std::vector<std::string> names;
+  for (const auto& entry : entries_) names.push_back(quote(entry.first));
   fail(ErrorCode::OutOfRange, "outputs", "there is no ", quote(name), "; the graph gives ",
        listed(names));
 }
