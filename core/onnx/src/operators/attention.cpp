@@ -6,8 +6,8 @@ namespace {
 /// It lies with its positions before its heads, so that joining the heads is a view.
 Term attended(const Call& c, const Term& query, const Term& key, const Term& value,
               const nn::AttentionOptions& options) {
-  const Term y = c.empty(with_size(query.sizes(), -1, value.size(-1)), query.dtype(),
-                         query.dim() == 4 ? Dims(0, 2, 1, 3) : Dims(1, 0, 2));
+  Term y = c.empty(with_size(query.sizes(), -1, value.size(-1)), query.dtype(),
+                   query.dim() == 4 ? Dims(0, 2, 1, 3) : Dims(1, 0, 2));
   nn::attention(y, query, key, value, options, c.context);
   return y;
 }
@@ -46,7 +46,7 @@ Tensor fused_attention(Call& c) {
 
 /// [batch, heads, positions, size], from that or from [batch, positions, heads * size].
 Term as_heads(const Call& c, std::size_t i, const char* attribute) {
-  const Term x = c[i];
+  Term x = c[i];
   expect_rank(x, 3, 4);
   if (x.dim() == 4) return x;
   const std::int64_t heads = c.positive(attribute);
@@ -90,7 +90,7 @@ Tensor attention(Call& c) {
   const Term query = as_heads(c, 0, "q_num_heads");
   const auto with_past = [&](std::size_t i) {
     const Term present = as_heads(c, i, "kv_num_heads");
-    const Term all = c.has(i + 3) ? c.join({c[i + 3], present}, 2) : present;
+    Term all = c.has(i + 3) ? c.join({c[i + 3], present}, 2) : present;
     c.set(i, all);
     return all;
   };

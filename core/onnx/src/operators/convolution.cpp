@@ -159,7 +159,7 @@ Tensor causal_convolution(Call& c) {
   if (c.has(3)) expect_sizes(c.placed(3), state);
   const Term all = c.join({c.has(3) ? c[3] : c.full(state, 0, x.dtype()), x}, 2);
   c.set(1, all.narrow(2, x.size(2), state[2]));
-  const Term y = image(c, x.size(0), x.size(1), x.size(2), x.dtype());
+  Term y = image(c, x.size(0), x.size(1), x.size(2), x.dtype());
   const auto activation = c.choice("activation", {"none", "silu", "swish"}) == 0
                               ? nn::Activation::None
                               : nn::Activation::Silu;

@@ -98,7 +98,7 @@ Tensor roi_align(Call& c) {
   const Ints images = c.ints(2);
   expect_sizes(c.placed(1), {images.size(), 4});
   const std::vector<float> boxes = c.placed(1).to_vector<float>(c.context);
-  const Term y = c.empty(
+  Term y = c.empty(
       {images.size(), x.size(1), c.positive("output_height", 1), c.positive("output_width", 1)},
       x.dtype());
   for (std::int64_t i = 0; i < y.size(0); ++i) {

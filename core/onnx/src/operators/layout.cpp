@@ -101,7 +101,7 @@ Tensor tile(Call& c) {
 /// `pads` has what goes before each of `axes`, and then what goes after.
 Tensor padded(Call& c, const Dims& axes, const Ints& pads, functional::PadMode mode,
               const Scalar& value) {
-  const Term x = c[0];
+  Term x = c[0];
   if (pads.size() != 2 * axes.size()) refuse("needs ", 2 * axes.size(), " pads, not ", pads.size());
   // In the order of memory, so that the result lies as `x` does.
   const Dims order = x.dim_order();

@@ -73,7 +73,7 @@ Tensor scan(Call& c, std::int64_t axis, const Scalar& identity,
 /// After each round, an entry has taken in twice as many before it.
 Term by_doubling(const Term& x, std::int64_t axis, Term (*combined)(const Term&, const Term&)) {
   const Context& context = x.options().context;
-  const Term y = x.with(x.widened().clone(context));
+  Term y = x.with(x.widened().clone(context));
   for (std::int64_t reach = 1, size = y.size(axis); reach < size && y.numel() > 0; reach *= 2) {
     const Term later = y.narrow(axis, reach, size - reach);
     later.copy_(combined(later, y.narrow(axis, 0, size - reach)), context);
