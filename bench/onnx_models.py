@@ -3,8 +3,8 @@
     python bench/onnx_models.py [--threads 1 2] [--turns 5] [MODEL...]
 
 Runs take turns in one process, and the best of each counts. Loading and peak memory are measured
-in fresh processes, with the file in the page cache, and the fastest of three loads counts. The memory
-is what loading and two runs add to that of the imports.
+in fresh processes, with the file in the page cache, and the fastest of three loads counts. The
+memory is what loading and two runs add to that of the imports.
 """
 
 import argparse
