@@ -143,7 +143,7 @@ __device__ __attribute__((noinline)) void store_inputs(const LinearPlan& plan, C
 }
 
 template <class Reader, class Inputs>
-__global__ void __launch_bounds__(kMostThreads, 1)
+__global__ void __launch_bounds__(kMostThreads, 2)
     few_rows_kernel(const __grid_constant__ LinearPlan plan, const Chunks chunks) {
   const auto lane = static_cast<int>(threadIdx.x % kWarpLanes);
   const auto warp = static_cast<int>(threadIdx.x / kWarpLanes);

@@ -135,6 +135,13 @@ bool try_cublas(const MatmulPlan& plan, const Stream& bound) {
   const RowLoop<3>& batch = plan.batch;
   if (plan.type != kFloat32 || plan.depth > kMostInputs) return false;
   const LoopAxis<3>& inner = batch.inner();
+  // A call takes one axis of the batch, and some microseconds. plait's own kernel takes them all.
+  constexpr std::int64_t kFewCalls = 16;
+  constexpr std::int64_t kTermsWorthACall = 1 << 22;
+  if (batch.numel > kFewCalls * inner.size &&
+      inner.size * plan.rows * plan.columns < kTermsWorthACall / plan.depth) {
+    return false;
+  }
   for (std::int64_t first = 0; first < batch.numel; first += inner.size) {
     Gemm gemm = {plan.matrix(0, first),
                  plan.matrix(1, first),

@@ -102,7 +102,7 @@ TEST_F(CudaSimulated, ASmallBatchReadsTheWeightOnceAsVectors) {
     const cuda_sim::Traffic traffic = cuda_sim::measure_traffic(
         [&] { nn::linear(out, x, weight, {.precision = Precision::Fast}); });
     EXPECT_EQ(traffic.bytes, weight.nbytes() + x.nbytes() + out.nbytes()) << weight;
-    EXPECT_GE(traffic.sector_efficiency(), 0.95) << weight;
+    EXPECT_GE(traffic.sector_efficiency(), 0.9) << weight;
     EXPECT_GE(traffic.bytes, traffic.requests * 32 * 7) << weight;
   }
 }

@@ -48,5 +48,26 @@ TEST_F(CudaDecoding, ADrawnTokenIsOneLaunchAndOneWaitToo) {
   check(Architecture::Llama, Precision::Fast, {.temperature = 2, .top_k = 9, .seed = 1});
 }
 
+TEST_F(CudaDecoding, AReplayedStepFollowsARewindAndACacheThatGrows) {
+  TinyDecoder tiny(Architecture::Gpt2, kFloat32);
+  tiny.save(path(""));
+  models::Sequence sequence(LanguageModel::load(path(""), {.device = kGpu}),
+                            {.stream = Stream::create(kGpu)});
+  const auto step = [&](models::TokenId id) {
+    const std::int64_t before = cuda_sim::counters().graph_launches;
+    const Tensor logits = sequence.feed({id});
+    const Array expected = tiny.forward({sequence.ids().begin(), sequence.ids().end()});
+    EXPECT_TRUE(is_close(logits, Array::of(expected.tensor()[-1]), 5e-5));
+    return cuda_sim::counters().graph_launches > before;
+  };
+  EXPECT_FALSE(step(3));
+  EXPECT_TRUE(step(5));
+  sequence.rewind(1);
+  EXPECT_TRUE(step(8));
+  sequence.reserve(200);
+  EXPECT_FALSE(step(2));
+  EXPECT_TRUE(step(7));
+}
+
 }  // namespace
 }  // namespace plait::test

@@ -1,5 +1,6 @@
 #include "cuda/device/launch.cuh"
 #include "cuda/device/pack.cuh"
+#include "cuda/device/shared_memory.cuh"
 #include "tests/cuda_sim/sample_kernels.h"
 
 namespace cuda_sim::samples {
@@ -58,7 +59,20 @@ __global__ void sum_and_max_kernel(int* out, const int* in) {
   if (threadIdx.x == 0) atomicAdd(&out[0], sum);
 }
 
+__global__ void through_shared_kernel(int* out, const int* in, bool waits) {
+  int* const own = reinterpret_cast<int*>(dynamic_shared) + 4 * threadIdx.x;
+  __pipeline_memcpy_async(own, in + 4 * threadIdx.x, 16);
+  __pipeline_commit();
+  __pipeline_wait_prior(waits ? 0 : 1);
+  for (int i = 0; i < 4; ++i) out[4 * threadIdx.x + i] = own[i];
+}
+
 }  // namespace
+
+cudaError_t copy_through_shared(int* out, const int* in, int bytes, bool waits) {
+  return plait::detail::gpu::launch_with_shared(through_shared_kernel, 1, 32, bytes, nullptr, out,
+                                                in, waits);
+}
 
 cudaError_t store(int* out, int value, int threads, int stride, cudaStream_t stream) {
   return launch(store_kernel, 1, threads, stream, out, value, stride);

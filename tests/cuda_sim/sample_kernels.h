@@ -21,6 +21,9 @@ enum class Tile { Padded, Unpadded, NoBarrier };
 /// Of 32 x 32 integers.
 cudaError_t transpose(int* out, const int* in, Tile tile);
 
+/// 32 threads copy 128 integers through so many `bytes` of dynamic shared memory.
+cudaError_t copy_through_shared(int* out, const int* in, int bytes, bool waits);
+
 /// Adds the sum of `blocks * 256` integers to `out[0]`, and raises `out[1]` to their maximum.
 cudaError_t sum_and_max(int* out, const int* in, int blocks);
 

@@ -107,6 +107,18 @@ TEST_F(Simulator, CatchesAMissingBarrier) {
   EXPECT_CAUGHT(samples::transpose(b_, a_, samples::Tile::NoBarrier), "__syncthreads.* missing");
 }
 
+TEST_F(Simulator, CatchesMistakesWithDynamicSharedMemory) {
+  EXPECT_EQ(samples::copy_through_shared(b_, a_ + 128, kMostSharedBytes, true), cudaSuccess);
+  EXPECT_EQ(read(b_ + 77), 128 + 77);
+  EXPECT_EQ(samples::copy_through_shared(b_, a_, kMostSharedBytes + 1, true),
+            cudaErrorInvalidValue);
+  EXPECT_CAUGHT(samples::copy_through_shared(b_, a_, 512, false),
+                "nothing has written|asynchronous");
+  if (checks_races()) {
+    EXPECT_CAUGHT(samples::copy_through_shared(b_, a_, 511, true), "overrun of dynamic shared");
+  }
+}
+
 TEST_F(Simulator, CatchesDivergentBarriersAndShuffles) {
   EXPECT_CAUGHT(samples::wait_at_two_barriers(), "different __syncthreads");
   EXPECT_CAUGHT(samples::shuffle_without_one_lane(a_), "never reaches it");

@@ -40,7 +40,15 @@ TEST_F(CudaAttention, SplitsKeepTheWindowTheBiasAndTheCap) {
   const Tensor keys = random({1, 1, 90, 96}, 2);
   const Tensor values = random({1, 1, 90, 96}, 3);
   check(2, keys, values, {.causal = true, .sliding_window = 50, .softcap = 1.5});
-  check(2, keys, values, {.causal = true, .bias = random({2, 2, 90}, 4)});
+  // Adding log 2 to a score is as if its key were there twice.
+  const Tensor bias = zeros({90}, on_gpu(kFloat32));
+  bias.slice(0, 50).fill_(std::log(2.0));
+  const auto doubled = [](const Tensor& x) { return Array::of(cat({x, x.slice(2, 50)}, 2)); };
+  const Tensor query = random({1, 1, 1, 96}, 1);
+  const Tensor out = empty_like(query);
+  nn::attention(out, query, keys, values, {.bias = bias});
+  EXPECT_TRUE(is_close(
+      out, reference::attention(Array::of(query), doubled(keys), doubled(values), {}), 1e-5));
 }
 
 TEST_F(CudaAttention, MaskedKeysAreNotReadAndMayFillWholeSplits) {

@@ -60,6 +60,8 @@ class ForwardPass {
   /// Computes what each cache lacks. `logits` has a row for each output, in order.
   void run(std::span<const Job> jobs, const Tensor& logits, const Progress& progress = {},
            const Sequel& sequel = {});
+  /// On a GPU it keeps the caches of its latest step. Call this before one of them grows.
+  void forget_step() { step_ = {}; }
 
  private:
   /// Some adjacent tokens of a sequence, and their place among the rows of the buffers.

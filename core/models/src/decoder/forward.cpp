@@ -22,6 +22,9 @@ void ForwardPass::run(std::span<const Job> jobs, const Tensor& logits, const Pro
     Cache& cache = *job.cache;
     const bool is_long = std::ssize(cache.ids) > decoder_.longest_short;
     if (std::exchange(cache.is_long, is_long) != is_long) cache.computed = 0;
+    if (!cache.layers.empty() && cache.layers[0].defined() &&
+        cache.layers[0].size(1) < std::ssize(cache.ids))
+      forget_step();
     cache.reserve(decoder_, std::ssize(cache.ids), context_);
     total += std::ssize(cache.ids) - cache.computed;
   }

@@ -27,7 +27,7 @@ bool ForwardPass::replay(const Tensor& logits, const Sequel& sequel) {
   Step step = {{logits, inputs_}};
   for (const Piece& piece : pieces_) {
     if (rows > kMostSequences || piece.count != 1 || piece.outputs != 1) {
-      step_ = {};
+      forget_step();
       return false;
     }
     std::ranges::copy(piece.cache->layers, std::back_inserter(step.tensors));

@@ -156,6 +156,7 @@ std::vector<Completion> run_batch(const Engine& engine, const std::vector<TokenI
     const std::size_t started = next;
     for (std::size_t i = 0; i < drafts.size(); ++i) {
       if (!drafts[i] && next < prompts.size()) {
+        engine.pass.forget_step();
         drafts[i].emplace(engine, engine.caches[i], next, prompts[next], options, start);
         ++next;
       }

@@ -124,6 +124,7 @@ void Sequence::rewind(std::int64_t size) {
 
 void Sequence::reserve(std::int64_t size) {
   State& own = state();
+  own.pass.forget_step();
   own.cache.reserve(own.model.decoder, std::min(size, own.model.decoder.model.context),
                     own.context);
 }
