@@ -39,7 +39,8 @@ struct FloatInputs {
       reader.read(weights, start, unit, k);
     }
 
-    __device__ float add_product(float sum, const std::byte* row, unsigned unit) const {
+    __device__ float product(const std::byte* row, unsigned unit) const {
+      float sum = 0;
 #pragma unroll
       for (int run = 0; run < kRuns; ++run) {
         const Run x =
@@ -91,7 +92,8 @@ struct ByteInputs {
                     std::int64_t /*k*/)
         : own(start, unit) {}
 
-    __device__ float add_product(float sum, const std::byte* row, unsigned unit) const {
+    __device__ float product(const std::byte* row, unsigned unit) const {
+      float sum = 0;
       // Codes that fill their byte become signed; the others are as they are.
       constexpr int kFlip = CodeUnit<F>::kZero & 128;
       constexpr float kZero = CodeUnit<F>::kZero - kFlip;
@@ -142,8 +144,12 @@ __device__ __attribute__((noinline)) void store_inputs(const LinearPlan& plan, C
   }
 }
 
+/// Two blocks to a multiprocessor, unless 32 decoded values take the registers.
 template <class Reader, class Inputs>
-__global__ void __launch_bounds__(kMostThreads, 2)
+constexpr int kBlocksAtOnce = Reader::kHasCodes&& std::is_same_v<Inputs, FloatInputs> ? 1 : 2;
+
+template <class Reader, class Inputs>
+__global__ void __launch_bounds__(kMostThreads, (kBlocksAtOnce<Reader, Inputs>))
     few_rows_kernel(const __grid_constant__ LinearPlan plan, const Chunks chunks) {
   const auto lane = static_cast<int>(threadIdx.x % kWarpLanes);
   const auto warp = static_cast<int>(threadIdx.x / kWarpLanes);
@@ -167,7 +173,7 @@ __global__ void __launch_bounds__(kMostThreads, 2)
     __pipeline_commit();
   };
 
-  double totals[kRows] = {};
+  float sums[kRows] = {};
   ask_for(0, 0);
   int turn = 0;
   for (std::int64_t first = 0; first < plan.inputs; first += chunks.values, turn ^= 1) {
@@ -179,7 +185,6 @@ __global__ void __launch_bounds__(kMostThreads, 2)
     const std::byte* const start =
         buffer(turn) + misalignment(weights + Reader::bytes_of(first), kVectorBytes);
     const unsigned units = length_from(first) / Reader::kUnit;
-    float sums[kRows] = {};
 #pragma unroll 1
     for (unsigned unit = lane; unit < units; unit += kWarpLanes) {
       const typename Inputs::template Unit<Reader> own(reader, start, unit,
@@ -187,13 +192,8 @@ __global__ void __launch_bounds__(kMostThreads, 2)
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
         if (row >= rows) break;
-        sums[row] = own.add_product(
-            sums[row], dynamic_shared() + std::ptrdiff_t{row * chunks.input_bytes}, unit);
+        sums[row] += own.product(dynamic_shared() + std::ptrdiff_t{row * chunks.input_bytes}, unit);
       }
-    }
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      if (row < rows) totals[row] += sums[row];
     }
   }
 
@@ -202,7 +202,7 @@ __global__ void __launch_bounds__(kMostThreads, 2)
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
     if (row >= rows) break;
-    const float sum = across_warp(static_cast<float>(totals[row]), Plus());
+    const float sum = across_warp(sums[row], Plus());
     if (lane == row) result = sum;
   }
   if (lane < rows) finish(plan, lane, column, result);
@@ -215,8 +215,7 @@ cudaError_t launch_as(const LinearPlan& plan, cudaStream_t stream) {
       ceil_div(tuning().product_bytes, Reader::bytes_of(kLeastChunk)) * kLeastChunk;
   // No more than leaves room for a second block, on the largest GPUs.
   const int room = std::min(most_shared_bytes(), 112 << 10);
-  const std::int64_t longest =
-      std::min({wanted, plan.inputs, std::int64_t{kTermsPerSum} * kWarpLanes});
+  const std::int64_t longest = std::min(wanted, plan.inputs);
   for (auto values = static_cast<int>(
            std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(longest, kLeastChunk)));
        ; values /= 2) {
@@ -235,7 +234,9 @@ cudaError_t launch_as(const LinearPlan& plan, cudaStream_t stream) {
 }  // namespace
 
 std::optional<cudaError_t> launch_few_rows(const LinearPlan& plan, cudaStream_t stream) {
-  if (plan.inputs == 0 || plan.outputs > INT32_MAX) return {};
+  // A lane sums in float32 alone.
+  constexpr std::int64_t kMostInputs = kTermsPerSum * kLeastChunk;
+  if (plan.inputs == 0 || plan.inputs > kMostInputs || plan.outputs > INT32_MAX) return {};
   return with_reader(plan, [&]<class Reader>() {
     if constexpr (Reader::kHasCodes) {
       if (plan.precision == Precision::Fast) return launch_as<Reader, ByteInputs>(plan, stream);

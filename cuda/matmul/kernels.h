@@ -12,8 +12,8 @@ namespace plait::detail::gpu {
 /// Up to this many rows, a product waits on memory, and cuBLAS is not asked.
 inline constexpr std::int64_t kFewRows = 8;
 
-/// For at most `kFewRows` rows. Empty, with nothing launched, if the weight does not lie by rows or
-/// is misaligned.
+/// For at most `kFewRows` rows. Empty, with nothing launched, if the weight does not lie by aligned
+/// rows, or those are longer than a model's.
 [[nodiscard]] std::optional<cudaError_t> launch_few_rows(const LinearPlan& plan,
                                                          cudaStream_t stream);
 
