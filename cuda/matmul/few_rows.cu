@@ -12,7 +12,8 @@
 namespace plait::detail::gpu {
 namespace {
 
-constexpr int kMostThreads = 512;
+// The simulator has no use for launch bounds.
+[[maybe_unused]] constexpr int kMostThreads = 512;
 constexpr int kRows = kFewRows;
 /// Whole blocks of every format, and a run for each lane.
 constexpr int kLeastChunk = kWarpLanes * Run::kLength;
@@ -146,7 +147,10 @@ __device__ __attribute__((noinline)) void store_inputs(const LinearPlan& plan, C
 
 /// Two blocks to a multiprocessor, unless 32 decoded values take the registers.
 template <class Reader, class Inputs>
-constexpr int kBlocksAtOnce = Reader::kHasCodes&& std::is_same_v<Inputs, FloatInputs> ? 1 : 2;
+[[maybe_unused]] constexpr int kBlocksAtOnce = (Reader::kHasCodes &&
+                                                std::is_same_v<Inputs, FloatInputs>)
+                                                   ? 1
+                                                   : 2;
 
 template <class Reader, class Inputs>
 __global__ void __launch_bounds__(kMostThreads, (kBlocksAtOnce<Reader, Inputs>))

@@ -48,6 +48,26 @@ TEST_F(CudaDecoding, ADrawnTokenIsOneLaunchAndOneWaitToo) {
   check(Architecture::Llama, Precision::Fast, {.temperature = 2, .top_k = 9, .seed = 1});
 }
 
+TEST_F(CudaDecoding, TheLikeliestOfALargerVocabularyIsFoundForEachOfABatch) {
+  TinyDecoder tiny(Architecture::Llama, kFloat32);
+  tiny.config["vocab_size"] = "600";
+  unsigned seed = 0;
+  for (auto& [name, weight] : tiny.weights) {
+    if (weight.size(0) != TinyDecoder::kVocabulary) continue;
+    weight = Array::random({600, weight.size(1)}, ++seed).tensor().to(kFloat32);
+  }
+  tiny.save(path(""));
+  const std::vector<std::vector<models::TokenId>> prompts = {{300}, {599}};
+  const auto complete = [&](Device device) {
+    return LanguageModel::load(path(""), {.device = device})
+        .complete(prompts, {.max_new_tokens = 3});
+  };
+  const auto expected = complete(Device::cpu());
+  const auto found = complete(kGpu);
+  EXPECT_GT(std::max(std::ranges::max(expected[0].ids), std::ranges::max(expected[1].ids)), 256);
+  for (const int i : {0, 1}) EXPECT_EQ(found[i].ids, expected[i].ids);
+}
+
 TEST_F(CudaDecoding, AReplayedStepFollowsARewindAndACacheThatGrows) {
   TinyDecoder tiny(Architecture::Gpt2, kFloat32);
   tiny.save(path(""));
