@@ -41,7 +41,9 @@ Program load_program(Source source, const LoadOptions& options, const Context& g
   if (options.optimize) {
     simplify(program, context);
     remove_unused(program);
-    fuse(program);
+    source.release_pages();
+    fuse(program, context);
+    source.release_pages();
     prepare(program, context);
   }
   place(program, context);
@@ -53,6 +55,7 @@ Program load_program(Source source, const LoadOptions& options, const Context& g
 
 std::string described(const std::vector<ValueInfo>& infos) {
   std::vector<std::string> entries;
+  entries.reserve(infos.size());
   for (const ValueInfo& info : infos) entries.push_back(join_text(quote(info.name), " ", info));
   return listed(entries);
 }
@@ -160,7 +163,6 @@ struct Model::State {
 
   void give_back(std::shared_ptr<Workspace> workspace) const {
     if (!workspace) return;
-    workspace->grow();
     const std::lock_guard lock(mutex);
     idle.push_back(std::move(workspace));
   }
@@ -205,11 +207,11 @@ Outputs Model::run(const std::vector<NamedTensor>& inputs, const RunOptions& opt
 }
 
 Tensor Outputs::operator[](std::string_view name) const {
-  std::vector<std::string> names;
   for (const auto& [known, tensor] : entries_) {
     if (known == name) return tensor;
-    names.push_back(quote(known));
   }
+  std::vector<std::string> names;
+  for (const auto& entry : entries_) names.push_back(quote(entry.first));
   fail(ErrorCode::OutOfRange, "outputs", "there is no ", quote(name), "; the graph gives ",
        listed(names));
 }

@@ -34,6 +34,12 @@ TEST_P(OnnxOperators, OverhangIsNotPaddingAndPaddingNeverWins) {
       {-1, -2});
 }
 
+TEST_P(OnnxOperators, AnEmptyBatchAndAListedBoundKeepTheirShapes) {
+  EXPECT_EQ(run_node("DepthToSpace", {ones({0, 8, 1, 3})}, {{"blocksize", 2}}).sizes(),
+            Dims(0, 2, 2, 6));
+  EXPECT_EQ(run_node("Clip", {ones({}), zeros(1)}).dim(), 0);
+}
+
 TEST_P(OnnxOperators, ProductsOfCodesDoNotSaturate) {
   const Tensor x = full({1, 2}, 255, {.dtype = kUInt8});
   const Tensor weight = full({2, 1}, 127, {.dtype = kInt8});
@@ -103,6 +109,12 @@ TEST_P(OnnxOperators, IndicesCountFromTheEndAndAreChecked) {
                          {{"reduction", "mul"}})
                     .narrow(0, 0, 4),
                 {0, 12, 10, 3});
+}
+
+TEST_P(OnnxOperators, ANegativeRealFrequencyHasThePhasePi) {
+  const Tensor y = run_node("STFT", {floats({-1, -2, -3, -1}, {1, 4, 1}), longs({1}, {}), ones(4)});
+  EXPECT_VALUES(y, {-7, 0, 2, 1, -1, 0}, 1e-6);
+  EXPECT_VALUES(y.select(3, 1) > 0, {1, 1, 1});
 }
 
 TEST_P(OnnxOperators, EinsumIsAProduct) {
