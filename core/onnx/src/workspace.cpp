@@ -50,7 +50,7 @@ Workspace::Buffer& Workspace::add_buffer(std::size_t least) {
                                        kLeastBuffer, kMostSpare);
   Tensor memory;
   try {
-    memory = empty(least + spare, {.dtype = kUInt8});
+    memory = empty(least + std::max(spare, least / 2), {.dtype = kUInt8});
   } catch (const Error&) {
     // Near the allocator's limit, idle buffers go, and this one has nothing to spare.
     std::erase_if(buffers_, [](const Buffer& buffer) { return buffer.blocks == 0; });
