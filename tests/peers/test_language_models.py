@@ -7,14 +7,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import plait
 import pytest
 import torch
 import transformers
 from huggingface_hub import snapshot_download
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-
-import plait
 from plait.models import Chat, LanguageModel, Sampler, Sequence
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TINY = {
