@@ -3,6 +3,7 @@
 #include <plait/io/file_format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "core/src/io/gguf/header.h"
 #include "core/src/io/safetensors/json_text.h"
@@ -47,8 +48,9 @@ void Input::add_safetensors(const io::SafetensorsFile& file, std::string_view pr
   const auto head = [&](const io::SafetensorsEntry& entry) {
     return std::string_view(entry.name).substr(0, prefix.size());
   };
-  const auto entries =
-      std::ranges::equal_range(safetensors_.emplace(file).entries(), prefix, {}, head);
+  const std::vector<io::SafetensorsEntry>& all = safetensors_.emplace(file).entries();
+  const std::span entries(std::ranges::lower_bound(all, prefix, {}, head),
+                          std::ranges::upper_bound(all, prefix, {}, head));
   items_.reserve(entries.size());
   for (const io::SafetensorsEntry& entry : entries) {
     items_.push_back(
