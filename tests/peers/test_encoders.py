@@ -1,10 +1,7 @@
 """Embedders, rerankers and classifiers beside sentence-transformers and transformers."""
 
 import json
-import os
 import random
-import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -221,11 +218,11 @@ def test_more_texts_than_are_sorted_at_once_keep_their_order(tmp_path):
     assert_close(model.embed(TEXTS * 800), np.tile(np.from_dlpack(model.embed(TEXTS)), (800, 1)))
 
 
-def test_ctrl_c_stops_a_long_call(tmp_path):
+def test_ctrl_c_stops_a_long_call(interrupt_soon, tmp_path):
     model = Embedder.load(save_tiny(tmp_path))
     texts = [TEXTS[-1]] * 500_000  # minutes of work
-    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
+        interrupt_soon()
         model.embed(texts)
     assert model.embed(["a"]).shape == (1, 32)
 

@@ -1,9 +1,6 @@
 """plait.models.LanguageModel beside transformers in float32."""
 
 import json
-import os
-import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -208,11 +205,11 @@ def test_a_callback_may_stop_or_raise_but_not_reenter(tmp_path):
     assert sequence.fork().ids == IDS
 
 
-def test_ctrl_c_stops_generation(tmp_path):
+def test_ctrl_c_stops_generation(interrupt_soon, tmp_path):
     tiny(tmp_path, "llama", {"max_position_embeddings": 2**30})
     model = LanguageModel.load(tmp_path)
-    threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
+        interrupt_soon()
         model.generate(IDS, 10**9)
 
 

@@ -1,17 +1,7 @@
 """A signal's handler can stop a long call, as that of Ctrl-C does."""
 
-import signal
-
 import plait
 import pytest
-
-
-@pytest.fixture
-def interrupt_soon():
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    yield lambda: signal.setitimer(signal.ITIMER_REAL, 0.05)
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    signal.signal(signal.SIGALRM, previous)
 
 
 @pytest.mark.parametrize("multiply", [plait.matmul, plait.functional.linear])

@@ -1,6 +1,5 @@
 """plait.onnx as a Python program sees it. The files are written field by field."""
 
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import plait
@@ -60,14 +59,10 @@ def test_threads_share_a_model():
         assert [y.sum().item() for y in results] == [-2 * n for n in range(1, 30)]
 
 
-def test_a_signal_stops_an_endless_loop():
+def test_a_signal_stops_an_endless_loop(interrupt_soon):
     body = field(6, values(11, b"i", b"go", b"v"), values(12, b"go", b"v"))
     loop = node(b"Loop", [b"", b"", b"x"], b"y", field(5, field(1, b"body"), body))
     model = plait.onnx.Model.load(model_of(loop, values(11, b"x"), values(12, b"y")))
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.05)
-            model.run({"x": plait.ones(1)})
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    with pytest.raises(KeyboardInterrupt):
+        interrupt_soon()
+        model.run({"x": plait.ones(1)})
