@@ -25,7 +25,7 @@ class Texts {
   }
 
   template <class Strings>
-    requires requires(const Strings& texts) { std::string_view(*std::begin(texts)); }
+  requires requires(const Strings& texts) { std::string_view(*std::begin(texts)); }
   Texts(const Strings& texts) {
     for (const auto& text : texts) {
       static_assert(std::is_reference_v<decltype(*std::begin(texts))> ||
