@@ -2,7 +2,7 @@
 # check-exports.sh LIBRARY...: fails if a shared plait exports a symbol that the public headers do not
 # declare. The tests, linked to the same library, show that none is missing.
 set -euo pipefail
-headers=("$(dirname "$0")"/../../core/{,models/}include)
+headers=("$(dirname "$0")"/../../core/{,*/}include)
 
 exported=$(nm --dynamic --defined-only --demangle --format=just-symbols "$@")
 # Each part of a symbol's name must be a word of the headers' code. A type that they only name, as in
