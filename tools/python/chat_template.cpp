@@ -59,7 +59,7 @@ nb::object to_python(const JsonValue& json) {
           for (const JsonValue& element : value) list.append(to_python(element));
           return list;
         } else if constexpr (std::is_same_v<T, JsonValue::Object>) {
-          const nb::dict members;
+          nb::dict members;
           for (const auto& [key, member] : value) members[nb::cast(key)] = to_python(member);
           return members;
         } else {

@@ -102,7 +102,7 @@ TEST_F(CudaProducts, QuantizedWeightsGoThroughATileAndThenTheEpilogue) {
   // bfloat16 holds these inputs, so what is left of Fast's error is that of the weight's two terms.
   const Tensor x = random({2, 5, 64}, kBFloat16, {}, 2).to(kFloat32).transpose(0, 1);
   for (const Precision precision : {Precision::Exact, Precision::Fast}) {
-    const Tensor out = random({5, 2, 19}, kFloat32, {}, 3);
+    Tensor out = random({5, 2, 19}, kFloat32, {}, 3);
     const Array expected = reference::add(
         reference::silu(reference::linear(Array::of(x), Array::of(weight.dequantize()))),
         Array::of(out));
