@@ -1,5 +1,7 @@
 #pragma once
 
+#include <plait/attributes.h>
+
 #include <concepts>
 #include <initializer_list>
 #include <span>
