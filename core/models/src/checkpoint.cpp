@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "cancellation.h"
 #include "model_file.h"
 #include "quantization_config.h"
 
@@ -112,9 +113,7 @@ Tensor Checkpoint::floats(const std::string& name, const Dims& sizes) const {
 
 nn::Weight Checkpoint::matrix(const std::string& name, const Dims& sizes,
                               bool is_transposed) const {
-  if (context_.cancellation != nullptr && context_.cancellation->is_requested()) {
-    fail(ErrorCode::Cancelled, operation_, "cancelled");
-  }
+  check_cancelled(operation_, context_);
   const std::string stored = checked(name, is_transposed ? Dims{sizes[1], sizes[0]} : sizes);
   if (gguf_) return gguf_->weight(stored);
   nn::Weight weight = safetensors_->weight(stored, is_transposed);

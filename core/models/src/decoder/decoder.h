@@ -80,7 +80,6 @@ class ForwardPass {
   };
 
   void reserve(std::int64_t rows);
-  void check_cancellation() const;
   void send_inputs();
   bool replay(const Tensor& logits, const Sequel& sequel);
   Tensor cached_with(const Piece& piece, std::size_t layer, const Tensor& entries);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cancellation.h"
 #include "decoder/decoder.h"
 
 namespace plait::models {
@@ -73,16 +74,10 @@ void ForwardPass::reserve(std::int64_t rows) {
   hidden_ = buffer({rows, decoder_.blocks[0].up.weight.size(0)});
 }
 
-void ForwardPass::check_cancellation() const {
-  if (context_.cancellation != nullptr && context_.cancellation->is_requested()) {
-    fail(ErrorCode::Cancelled, "feed", "cancelled");
-  }
-}
-
 void ForwardPass::run_pieces(const Tensor& logits) {
   Tensor x = embed();
   for (std::size_t layer = 0; layer < decoder_.blocks.size(); ++layer) {
-    check_cancellation();
+    check_cancelled("feed", context_);
     const Decoder::Block& block = decoder_.blocks[layer];
     project(block, x);
     x = attend(layer, x);

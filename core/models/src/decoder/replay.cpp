@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "cancellation.h"
 #include "decoder/decoder.h"
 
 namespace plait::models {
@@ -37,7 +38,7 @@ bool ForwardPass::replay(const Tensor& logits, const Sequel& sequel) {
     step_ = std::move(step);
     return false;
   }
-  check_cancellation();
+  check_cancelled("feed", context_);
   if (!step_.graph.defined()) {
     const auto work = [&](const Context& context) {
       ForwardPass captured(decoder_, context);

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <thread>
 
+#include "cancellation.h"
+
 namespace plait::models {
 namespace {
 
@@ -130,9 +132,7 @@ Tensor TextModel::run(const char* operation, std::size_t count,
   Context context = given;
   context.non_blocking = false;  // each chunk's results are read at once
   const auto checked = [&](std::size_t index) {
-    if (context.cancellation != nullptr && context.cancellation->is_requested()) {
-      fail(ErrorCode::Cancelled, operation, "cancelled");
-    }
+    check_cancelled(operation, context);
     try {
       EncodedPair made = input(index);
       encoder.check(made);
