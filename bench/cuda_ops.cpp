@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 #include <plait/functional.h>
 #include <plait/graph.h>
+#include <plait/nn/sample.h>
 #include <plait/ops.h>
 #include <plait/plait.h>
 
@@ -78,6 +79,8 @@ Call call_of(const Case& given) {
   const Tensor y =
       random(given.op == "conv2d" ? Dims{x.size(1), x.size(1), 3, 3} : given.sizes, dtype);
   const Tensor ids = arange(x.size(0), {.dtype = kInt64, .device = kGpu}).flip({0}).contiguous();
+  const Tensor chosen = empty_like(ids);
+  const Tensor draw = full({}, 0.5, {.dtype = kFloat64, .device = kGpu});
   using In = const Context&;
   const struct {
     const char* op;
@@ -90,6 +93,10 @@ Call call_of(const Case& given) {
              {"softmax", 2, [=](In c) { softmax(x, -1, {c}); }},
              {"rms_norm", 2, [=](In c) { nn::rms_norm(y, x, {}, 1e-6, c); }},
              {"sort", 2, [=](In c) { sort(x, -1, false, {c}); }},
+             {"sample", 1,
+              [=](In c) {
+                nn::sample(chosen, x, draw, {1, 50}, c);
+              }},
              {"index_select", 2, [=](In c) { index_select(x, 0, ids, {c}); }},
              {"matmul", 3, [=](In c) { matmul(x, y.transpose(-1, -2), {c}); }},
              {"conv2d", 2, [=](In c) { functional::conv2d(x, y, {}, {}, c); }},

@@ -45,6 +45,7 @@ def prepare(case: dict[str, str], device: str) -> tuple[Step, int]:
         "softmax": lambda: x.softmax(-1),
         "rms_norm": lambda: F.rms_norm(x, s[-1:], eps=1e-6),
         "sort": x.sort,
+        "sample": lambda: (x.topk(50).values.softmax(-1).cumsum(-1) < 0.5).sum(-1),
         "index_select": lambda: x.index_select(0, ids),
         "matmul": lambda: x @ y.mT,
         "conv2d": lambda: F.conv2d(x, y),

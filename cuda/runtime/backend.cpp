@@ -122,6 +122,17 @@ void CudaBackend::run(const SortPlan& plan, const Launch& launch) {
   });
 }
 
+template <>
+void CudaBackend::run(const SamplePlan& plan, const Launch& launch) {
+  const Tensor workspace = make_temporary(launch.operation, kUInt64, gpu::sample_workspace(plan),
+                                          output_of(launch).device(), launch.context);
+  gpu::enqueue(launch, [&](const Stream& stream) {
+    gpu::record_use(workspace, stream);
+    return gpu::launch_sample(plan, workspace.mutable_data_ptr<std::uint64_t>(),
+                              gpu::handle_of(stream));
+  });
+}
+
 #define PLAIT_RUN(Plan)                                           \
   template <>                                                     \
   void CudaBackend::run(const Plan& plan, const Launch& launch) { \

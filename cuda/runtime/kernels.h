@@ -31,4 +31,8 @@ namespace plait::detail::gpu {
 [[nodiscard]] cudaError_t launch_sort(const SortPlan& plan, std::int64_t* workspace,
                                       cudaStream_t stream);
 
+Dims sample_workspace(const SamplePlan& plan);
+[[nodiscard]] cudaError_t launch_sample(const SamplePlan& plan, std::uint64_t* workspace,
+                                        cudaStream_t stream);
+
 }  // namespace plait::detail::gpu

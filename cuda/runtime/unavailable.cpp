@@ -55,6 +55,7 @@ PLAIT_UNREACHED(void, run(const NormalizePlan&, const Launch&))
 PLAIT_UNREACHED(void, run(const RopePlan&, const Launch&))
 PLAIT_UNREACHED(void, run(const EmbeddingPlan&, const Launch&))
 PLAIT_UNREACHED(void, run(const AttentionPlan&, const Launch&))
+PLAIT_UNREACHED(void, run(const SamplePlan&, const Launch&))
 
 int cu::device_count() { return 0; }
 

@@ -26,8 +26,12 @@ class CudaDecoding : public CudaTest, protected ScratchFiles {
     const auto load = [&](Device device) {
       return LanguageModel::load(path(""), {.device = device, .precision = precision});
     };
-    EXPECT_EQ(load(kGpu).complete(prompt, options, count)[0].ids,
-              load(Device::cpu()).complete(prompt, options)[0].ids);
+    const models::Completion found = load(kGpu).complete(prompt, options, count)[0];
+    const models::Completion expected = load(Device::cpu()).complete(prompt, options)[0];
+    EXPECT_EQ(found.ids, expected.ids);
+    for (std::size_t i = 0; i < expected.log_probabilities.size(); ++i) {
+      EXPECT_NEAR(found.log_probabilities.at(i), expected.log_probabilities[i], 1e-4);
+    }
     // The prompt gives a token, the first step goes call by call, and the second is captured.
     ASSERT_EQ(after.size(), 5);
     EXPECT_EQ(after[4].graph_launches - after[2].graph_launches, 2);
@@ -41,31 +45,17 @@ class CudaDecoding : public CudaTest, protected ScratchFiles {
 
 TEST_F(CudaDecoding, AGreedyTokenIsOneLaunchAndOneWaitAndLeavesTheLogitsOnTheGpu) {
   check(Architecture::Gemma2, Precision::Exact, {});
-  EXPECT_LT(bytes_per_token, TinyDecoder::kVocabulary * 4);
+  EXPECT_EQ(bytes_per_token, 4 + 4 + 8) << "an id and a position go up, and an id comes down";
 }
 
-TEST_F(CudaDecoding, ADrawnTokenIsOneLaunchAndOneWaitToo) {
-  check(Architecture::Llama, Precision::Fast, {.temperature = 2, .top_k = 9, .seed = 1});
+TEST_F(CudaDecoding, ADrawnTokenWithPenaltiesCostsOnlyItsRandomNumberMore) {
+  check(Architecture::Llama, Precision::Fast,
+        {.temperature = 2, .top_k = 9, .top_p = 0.9, .repetition_penalty = 3, .seed = 1});
+  EXPECT_EQ(bytes_per_token, 4 + 4 + 8 + 8);
 }
 
-TEST_F(CudaDecoding, TheLikeliestOfALargerVocabularyIsFoundForEachOfABatch) {
-  TinyDecoder tiny(Architecture::Llama, kFloat32);
-  tiny.config["vocab_size"] = "600";
-  unsigned seed = 0;
-  for (auto& [name, weight] : tiny.weights) {
-    if (weight.size(0) != TinyDecoder::kVocabulary) continue;
-    weight = Array::random({600, weight.size(1)}, ++seed).tensor().to(kFloat32);
-  }
-  tiny.save(path(""));
-  const std::vector<std::vector<models::TokenId>> prompts = {{300}, {599}};
-  const auto complete = [&](Device device) {
-    return LanguageModel::load(path(""), {.device = device})
-        .complete(prompts, {.max_new_tokens = 3});
-  };
-  const auto expected = complete(Device::cpu());
-  const auto found = complete(kGpu);
-  EXPECT_GT(std::max(std::ranges::max(expected[0].ids), std::ranges::max(expected[1].ids)), 256);
-  for (const int i : {0, 1}) EXPECT_EQ(found[i].ids, expected[i].ids);
+TEST_F(CudaDecoding, LogProbabilitiesComeWithTheSameLaunch) {
+  check(Architecture::Gpt2, Precision::Exact, {.log_probabilities = 2});
 }
 
 TEST_F(CudaDecoding, AReplayedStepFollowsARewindAndACacheThatGrows) {

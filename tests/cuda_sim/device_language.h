@@ -29,6 +29,7 @@ extern Position position;
 void block_barrier(int line);
 /// Offers `value` to the lanes in `mask` and returns what `source_lane` offered.
 std::uint64_t warp_exchange(unsigned mask, std::uint64_t value, int source_lane);
+void warp_barrier(unsigned mask);
 int lane();
 
 /// The block's dynamic shared memory.
@@ -74,6 +75,8 @@ inline constexpr int warpSize = 32;
 [[noreturn]] inline void __trap() { __builtin_trap(); }
 
 inline void __syncthreads(int line = __builtin_LINE()) { cuda_sim::block_barrier(line); }
+
+inline void __syncwarp(unsigned mask = ~0U) { cuda_sim::warp_barrier(mask); }
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, int source, int width = warpSize) {

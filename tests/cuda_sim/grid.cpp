@@ -33,6 +33,7 @@ constexpr std::size_t kGuardBytes = 64 << 10;
 constexpr std::uint64_t kUndefinedValue = 0xCDCDCDCDCDCDCDCD;
 
 std::size_t shared_bytes = 0;
+std::uint32_t shared_phases[kMaxThreads][warpSize];
 thread_local int allowed_shared_bytes = kUsualSharedBytes;
 
 /// One thread's asynchronous copies, each with the number of its group.
@@ -67,7 +68,7 @@ Stack switch_to(context::fiber& target, Stack stack) {
   return stack;
 }
 
-enum class Wait { Nothing, Barrier, Shuffle };
+enum class Wait { Nothing, Barrier, Shuffle, WarpBarrier };
 
 struct Fiber {
   context::fiber self;
@@ -90,7 +91,7 @@ class BlockRunner {
     threads_ = int(blockDim.x * blockDim.y * blockDim.z);
     reversed_ = machine().order == Order::NewestFirst;
     ++running.block;
-    ++running.phase;
+    running.pass_barrier();
     for (started_ = 0; started_ < threads_;) resume(idle_fiber());
     while (idle_.size() < fibers_.size()) {
       if (!release_shuffles()) release_barrier();
@@ -181,23 +182,27 @@ class BlockRunner {
 
   // Lanes that have returned are not waited for, as on a GPU.
   bool shuffle_is_complete(const Fiber& fiber, Fiber* const* warp) const {
-    if ((fiber.mask >> fiber.thread % warpSize & 1) == 0) fail("a shuffle's mask omits its caller");
+    if ((fiber.mask >> fiber.thread % warpSize & 1) == 0) fail("a mask omits its caller's lane");
     for (int lane = 0; lane < warpSize; ++lane) {
       const Fiber* other = (fiber.mask >> lane & 1) != 0 ? warp[lane] : nullptr;
-      if (other && (other->wait != Wait::Shuffle || other->mask != fiber.mask)) return false;
+      if (other && (other->wait != fiber.wait || other->mask != fiber.mask)) return false;
     }
     return true;
   }
 
   bool release_shuffles() {
+    ++running.phase;
     for (int i = 0; i < threads_; ++i) {
       Fiber* fiber = waiting_[in_order(i)];
-      if (fiber == nullptr || fiber->wait != Wait::Shuffle) continue;
+      if (fiber == nullptr || fiber->wait == Wait::Barrier) continue;
       Fiber* const* warp = &waiting_[fiber->thread / warpSize * warpSize];
       if (!shuffle_is_complete(*fiber, warp)) continue;
       const Fiber* source = warp[fiber->source_lane];
       const bool takes_part = source != nullptr && (fiber->mask >> fiber->source_lane & 1) != 0;
       fiber->received = takes_part ? source->offered : kUndefinedValue;
+      for (int lane = 0; lane < warpSize && fiber->wait == Wait::WarpBarrier; ++lane) {
+        if ((fiber->mask >> lane & 1) != 0) shared_phases[fiber->thread][lane] = running.phase;
+      }
       ready_.push_back(fiber);
     }
     return !ready_.empty();
@@ -207,13 +212,15 @@ class BlockRunner {
     for (int i = 0; i < threads_; ++i) {
       Fiber* fiber = waiting_[in_order(i)];
       if (fiber == nullptr) continue;
-      if (fiber->wait == Wait::Shuffle) fail("a lane in a shuffle's mask never reaches it");
+      if (fiber->wait != Wait::Barrier) {
+        fail("a lane in the mask of a shuffle or a __syncwarp never reaches it");
+      }
       ready_.push_back(fiber);
       if (fiber->barrier_line != ready_.front()->barrier_line) {
         fail("threads of one block wait at different __syncthreads");
       }
     }
-    ++running.phase;
+    running.pass_barrier();
   }
 
   char* const stacks_ =
@@ -328,6 +335,13 @@ std::uint64_t warp_exchange(unsigned mask, std::uint64_t value, int source_lane)
   runner().suspend(Wait::Shuffle);
   return fiber.received;
 }
+
+void warp_barrier(unsigned mask) {
+  runner().current().mask = mask;
+  runner().suspend(Wait::WarpBarrier);
+}
+
+std::uint32_t phase_shared_with(int lane) { return shared_phases[running.thread][lane]; }
 
 int lane() { return running.thread % warpSize; }
 

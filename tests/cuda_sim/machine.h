@@ -75,8 +75,11 @@ struct Running {
   const Clock* clock = nullptr;
   std::uint32_t stream = 0;
   std::uint32_t block = 0;  ///< Counts all blocks ever run.
-  std::uint32_t phase = 0;  ///< Changes with each block and at each of its barriers.
+  std::uint32_t phase = 0;  ///< Rises with each block, and at each barrier of it or of a warp.
+  std::uint32_t block_phase = 0;  ///< The phase that began with the block or its latest barrier.
   int thread = 0;
+
+  void pass_barrier() { block_phase = ++phase; }
 };
 extern Running running;
 extern constinit thread_local bool in_kernel;
@@ -93,6 +96,8 @@ void hide_pinned_memory();
 // grid.cpp
 
 bool is_on_thread_stack(const void* pointer);
+/// The phase that began when the running thread last passed a `__syncwarp` that named `lane`.
+std::uint32_t phase_shared_with(int lane);
 /// Whether it is in dynamic shared memory, but past what the launch asked for.
 bool overruns_shared(const void* last_byte);
 

@@ -14,7 +14,9 @@ extern "C" char __bss_start[], _end[];
 namespace cuda_sim {
 namespace {
 
-constexpr std::int16_t kManyThreads = -1;
+// In place of a thread: several of one warp, whose first thread is added; and several warps.
+constexpr std::int16_t kManyLanes = 1024;
+constexpr std::int16_t kManyWarps = 2047;
 constexpr std::size_t kPageBytes = 1024;
 
 bool instrumented = false;
@@ -78,8 +80,26 @@ void contest(const char* pointer, std::size_t bytes, std::size_t index) {
   rewrite.contested[index] = true;
 }
 
+bool is_in_warp(const Access& earlier, const Access& now) {
+  return earlier.thread != kManyWarps &&
+         earlier.thread % kManyLanes / warpSize == now.thread / warpSize;
+}
+
 bool is_concurrent_in_block(const Access& earlier, const Access& now) {
-  return earlier.phase == now.phase && earlier.thread != now.thread;
+  if (earlier.phase < running.block_phase || earlier.thread == now.thread) return false;
+  if (!is_in_warp(earlier, now)) return true;
+  const auto is_unordered = [&](int lane) { return phase_shared_with(lane) <= earlier.phase; };
+  if (earlier.thread < kManyLanes) return is_unordered(earlier.thread % warpSize);
+  for (int lane = 0; lane < warpSize; ++lane) {
+    if (is_unordered(lane)) return true;
+  }
+  return false;
+}
+
+std::int16_t readers_of(const Access& earlier, const Access& now) {
+  if (!is_concurrent_in_block(earlier, now)) return now.thread;
+  return is_in_warp(earlier, now) ? std::int16_t(kManyLanes + now.thread / warpSize * warpSize)
+                                  : kManyWarps;
 }
 
 // Whether another thread of this kernel made the earlier access, with no barrier since.
@@ -126,7 +146,7 @@ void trace(const char* pointer, std::size_t bytes, bool write, bool shared) {
       if (shared) check_shared(before, now, write);
       contested = !shared && check_global(before, now, write);
       (write ? after.write : after.read) = now;
-      if (!write && is_concurrent_in_block(before.read, now)) after.read.thread = kManyThreads;
+      if (!write) after.read.thread = readers_of(before.read, now);
     }
     if (contested) contest(pointer, bytes, i);
     *history = after;
@@ -163,7 +183,7 @@ bool checks_races() { return instrumented; }
 void trace_copy(const void* pointer, std::size_t bytes, bool write) {
   if (!instrumented) return;
   ++running.block;
-  ++running.phase;
+  running.pass_barrier();
   trace(static_cast<const char*>(pointer), bytes, write, false);
 }
 

@@ -59,6 +59,16 @@ __global__ void sum_and_max_kernel(int* out, const int* in) {
   if (threadIdx.x == 0) atomicAdd(&out[0], sum);
 }
 
+__global__ void pass_on_kernel(int* out, unsigned mask, unsigned distance, bool guards_reuse) {
+  __shared__ int values[64];
+  const auto meet = [&] { __syncwarp((mask >> threadIdx.x % 32 & 1) != 0 ? mask : ~mask); };
+  values[threadIdx.x] = static_cast<int>(threadIdx.x);
+  meet();
+  out[threadIdx.x] = values[threadIdx.x ^ distance] + (mask == kAllLanes ? values[threadIdx.x] : 0);
+  if (guards_reuse) meet();
+  values[threadIdx.x] = 0;
+}
+
 __global__ void through_shared_kernel(int* out, const int* in, bool waits) {
   int* const own = reinterpret_cast<int*>(dynamic_shared) + 4 * threadIdx.x;
   __pipeline_memcpy_async(own, in + 4 * threadIdx.x, 16);
@@ -68,6 +78,10 @@ __global__ void through_shared_kernel(int* out, const int* in, bool waits) {
 }
 
 }  // namespace
+
+cudaError_t pass_on(int* out, unsigned mask, unsigned distance, bool guards_reuse) {
+  return launch(pass_on_kernel, 1, 64, nullptr, out, mask, distance, guards_reuse);
+}
 
 cudaError_t copy_through_shared(int* out, const int* in, int bytes, bool waits) {
   return plait::detail::gpu::launch_with_shared(through_shared_kernel, 1, 32, bytes, nullptr, out,

@@ -21,6 +21,11 @@ enum class Tile { Padded, Unpadded, NoBarrier };
 /// Of 32 x 32 integers.
 cudaError_t transpose(int* out, const int* in, Tile tile);
 
+/// 64 threads write their numbers to shared memory, read that at `number ^ distance`, and with a
+/// full mask add their own. Only `__syncwarp` parts the steps, for the lanes of `mask` and the
+/// rest.
+cudaError_t pass_on(int* out, unsigned mask, unsigned distance, bool guards_reuse = true);
+
 /// 32 threads copy 128 integers through so many `bytes` of dynamic shared memory.
 cudaError_t copy_through_shared(int* out, const int* in, int bytes, bool waits);
 

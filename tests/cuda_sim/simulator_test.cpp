@@ -107,6 +107,20 @@ TEST_F(Simulator, CatchesAMissingBarrier) {
   EXPECT_CAUGHT(samples::transpose(b_, a_, samples::Tile::NoBarrier), "__syncthreads.* missing");
 }
 
+TEST_F(Simulator, ASyncwarpOrdersTheLanesThatItNamesAndNoOthers) {
+  for (const Order order : {Order::OldestFirst, Order::NewestFirst}) {
+    set_order(order);
+    samples::pass_on(b_, ~0U, 16);
+    EXPECT_EQ(read(b_ + 35), 35 + 51);
+    samples::pass_on(b_, 0xffff, 8);
+    EXPECT_EQ(read(b_ + 35), 43);
+  }
+  NEEDS_RACE_CHECKER();
+  EXPECT_CAUGHT(samples::pass_on(b_, ~0U, 32), "race in shared memory");
+  EXPECT_CAUGHT(samples::pass_on(b_, 0xffff, 16), "race in shared memory");
+  EXPECT_CAUGHT(samples::pass_on(b_, ~0U, 16, false), "race in shared memory");
+}
+
 TEST_F(Simulator, CatchesMistakesWithDynamicSharedMemory) {
   EXPECT_EQ(samples::copy_through_shared(b_, a_ + 128, kMostSharedBytes, true), cudaSuccess);
   EXPECT_EQ(read(b_ + 77), 128 + 77);

@@ -50,6 +50,7 @@ struct NormalizePlan;
 struct RopePlan;
 struct EmbeddingPlan;
 struct AttentionPlan;
+struct SamplePlan;
 
 /// What comes with a plan.
 struct Launch {
@@ -101,6 +102,7 @@ struct Backend {
   static void run(const RopePlan& plan, const Launch& launch);
   static void run(const EmbeddingPlan& plan, const Launch& launch);
   static void run(const AttentionPlan& plan, const Launch& launch);
+  static void run(const SamplePlan& plan, const Launch& launch);
 
   /// The CPU only.
   static void run(const PackPlan& plan, const Launch& launch);

@@ -7,14 +7,14 @@
 
 namespace plait::detail {
 
-Call::Call(const char* operation, const Tensor& out, DtypeRule rule)
-    : operation_(operation), out_(out) {
+Call::Call(const char* operation, const Tensor& out, DtypeRule rule, const char* out_name)
+    : operation_(operation), out_(out), out_name_(out_name) {
   if (!out.defined()) refuse("out is undefined; make it with empty() first");
   TensorAccess::check_writable(operation, out);
-  check_dtype("out", out, rule);
+  check_dtype(out_name, out, rule);
   if (may_have_internal_overlap(out)) {
-    fail(ErrorCode::Overlap, operation, "elements of out ", out, " with strides ", out.strides(),
-         " share an address; write to a tensor of its own");
+    fail(ErrorCode::Overlap, operation, "elements of ", out_name, " ", out, " with strides ",
+         out.strides(), " share an address; write to a tensor of its own");
   }
 }
 
@@ -28,6 +28,10 @@ void Call::check_dtype(const char* name, const Tensor& tensor, DtypeRule rule) c
       return require(is_kernel_float(dtype), "float32, float16 or bfloat16");
     case DtypeRule::Indices:
       return require(dtype == kInt32 || dtype == kInt64, "int32 or int64");
+    case DtypeRule::Int32:
+      return require(dtype == kInt32, "int32");
+    case DtypeRule::Float64:
+      return require(dtype == kFloat64, "float64");
     case DtypeRule::Int64:
       return require(dtype == kInt64, "int64");
     case DtypeRule::Bools:
@@ -62,8 +66,8 @@ void Call::check_place(const char* name, const Tensor& tensor, Aliasing aliasing
   }
   const bool may_be_output = aliasing == Aliasing::MayBeOutput;
   if ((may_be_output && same_view(out_, tensor)) || overlap(out_, tensor) == Overlap::No) return;
-  fail(ErrorCode::Overlap, operation_, "out ", out_, " overlaps ", name, " ", tensor, "; write to ",
-       may_be_output ? "exactly that view or to " : "", "other memory");
+  fail(ErrorCode::Overlap, operation_, out_name_, " ", out_, " overlaps ", name, " ", tensor,
+       "; write to ", may_be_output ? "exactly that view or to " : "", "other memory");
 }
 
 void Call::optional_vector(const char* name, const Tensor& tensor, std::int64_t length) const {

@@ -14,7 +14,9 @@ namespace plait::detail {
 enum class DtypeRule {
   Floats,   // float32, float16 or bfloat16, computed as float32
   Indices,  // int32 or int64
+  Int32,
   Int64,
+  Float64,
   Bools,
   Codes,  // int8 or uint8
 };
@@ -24,7 +26,8 @@ enum class Aliasing { Refused, MayBeOutput };
 /// One call's checks, each of which throws in the name of the operation and of the parameter.
 class Call {
  public:
-  Call(const char* operation, const Tensor& out, DtypeRule rule = DtypeRule::Floats);
+  Call(const char* operation, const Tensor& out, DtypeRule rule = DtypeRule::Floats,
+       const char* out_name = "out");
 
   /// Checks its dtype and device, and how it overlaps the output.
   void input(const char* name, const Tensor& tensor, DtypeRule rule = DtypeRule::Floats,
@@ -56,6 +59,7 @@ class Call {
 
   const char* operation_;
   const Tensor& out_;
+  const char* out_name_;
 };
 
 }  // namespace plait::detail

@@ -86,6 +86,20 @@ TEST_P(Decoders, EachSequenceOfABatchIsAsItIsAlone) {
   }
 }
 
+TEST_P(Decoders, ADrawnTextKeepsItsSeedAndPenaltiesWhenAnEarlierOneEnds) {
+  TinyDecoder tiny(Llama, kFloat32);
+  const models::GenerateOptions options = {.max_new_tokens = 4,
+                                           .temperature = 1,
+                                           .repetition_penalty = 50,
+                                           .frequency_penalty = -4,
+                                           .seed = 3};
+  const std::vector<std::vector<TokenId>> prompts = {{1}, {5, 6}};
+  const auto both = load(tiny, {device()}).complete(prompts, options, [](const auto& token) {
+    return token.prompt == 1;
+  });
+  EXPECT_EQ(both[1].ids, load(tiny, {}).generate(prompts[1], options));
+}
+
 class Decoder : public testing::Test, protected DecoderFiles {};
 
 TEST_F(Decoder, ALongPromptGoesThroughInPiecesAndTheCacheGrows) {

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <ostream>
 
-#include "generate/readback.h"
+#include "generate/choices.h"
 #include "generate/text_stream.h"
 #include "utf8.h"
 
@@ -53,11 +53,7 @@ class Draft {
  public:
   Draft(const Engine& engine, Cache& cache, std::size_t index, TokenIds prompt,
         const GenerateOptions& options, TextStart start)
-      : engine_(engine),
-        cache_(cache),
-        index_(index),
-        options_(options),
-        sampler_(options, prompt) {
+      : engine_(engine), cache_(cache), index_(index), options_(options) {
     // The last token of the prompt is always computed, for its logits.
     const std::span known(cache.ids.data(),
                           std::min<std::size_t>(cache.computed, prompt.size() - 1));
@@ -77,12 +73,14 @@ class Draft {
   }
 
   std::size_t index() const { return index_; }
+  /// Its row of the step. Rows move up when the prompts have run out.
+  std::int64_t row = 0;
 
-  /// Chooses a token from `shortlist`, and uses that up. Gives the whole
-  /// completion if that was the last.
-  std::optional<Completion> advance(const Shortlist& shortlist, const TokenCallback& on_token) {
-    const TokenId id = shortlist.id_of(sampler_.sample(shortlist.logits, engine_.context));
-    if (options_.log_probabilities) score(shortlist.logits, id, *options_.log_probabilities);
+  /// Gives the whole completion if `id` was the last. It uses up `logits`, which are on the host if
+  /// log-probabilities are wanted.
+  std::optional<Completion> advance(TokenId id, const Tensor& logits,
+                                    const TokenCallback& on_token) {
+    if (options_.log_probabilities) score(logits, id, *options_.log_probabilities);
     const Clock::time_point now = Clock::now();
     (result_.ids.empty() ? result_.prompt_seconds : result_.decode_seconds) +=
         std::chrono::duration<double>(now - std::exchange(latest_, now)).count();
@@ -128,7 +126,6 @@ class Draft {
   std::size_t index_;
   const GenerateOptions& options_;
   std::int64_t most_ = options_.max_new_tokens.value_or(kUsualLength);
-  Sampler sampler_;
   std::optional<TextStream> text_;
   Completion result_;
   Clock::time_point latest_ = Clock::now();
@@ -148,26 +145,42 @@ std::vector<Completion> run_batch(const Engine& engine, const std::vector<TokenI
   }
   if (options.max_new_tokens == 0) return results;
 
-  Readback readback(engine.model, std::ssize(engine.caches), options, engine.context);
+  const Context& context = engine.context;
+  const Tensor logits = engine.model.make_logits(std::ssize(engine.caches), context);
+  const Tensor scored = options.log_probabilities ? host_twin(logits) : logits;
+  Choices choices(sample_options(options), logits, context);
   std::vector<std::optional<Draft>> drafts(engine.caches.size());
   std::vector<ForwardPass::Job> jobs;
+  const auto some = [&](const Tensor& tensor) { return tensor.narrow(0, 0, std::ssize(jobs)); };
+  const ForwardPass::Sequel choose = [&](const Context& step) {
+    choices.enqueue(std::ssize(jobs), step);
+    some(scored).copy_(some(logits), {.stream = step.stream, .non_blocking = true});
+  };
   const Progress silent;
   for (std::size_t next = 0;; jobs.clear()) {
     const std::size_t started = next;
     for (std::size_t i = 0; i < drafts.size(); ++i) {
-      if (!drafts[i] && next < prompts.size()) {
+      const std::int64_t row = std::ssize(jobs);
+      if (drafts[i]) {
+        choices.move(drafts[i]->row, row, context);
+      } else if (next < prompts.size()) {
         engine.pass.forget_step();
         drafts[i].emplace(engine, engine.caches[i], next, prompts[next], options, start);
-        ++next;
+        choices.start(row, prompts[next++], options.seed, context);
+      } else {
+        continue;
       }
-      if (drafts[i]) jobs.push_back({&engine.caches[i], 1});
+      drafts[i]->row = row;
+      jobs.push_back({&engine.caches[i], 1});
     }
     if (jobs.empty()) return results;
-    readback.run(engine.pass, jobs, next > started ? options.progress : silent);
-    std::int64_t row = 0;
+    choices.draw(std::ssize(jobs));
+    engine.pass.run(jobs, some(logits), next > started ? options.progress : silent, choose);
+    choices.wait(context);
     for (std::optional<Draft>& draft : drafts) {
       if (!draft) continue;
-      if (std::optional<Completion> result = draft->advance(readback[row++], on_token)) {
+      const TokenId id = choices.chosen(draft->row, context);
+      if (std::optional<Completion> result = draft->advance(id, scored[draft->row], on_token)) {
         results[draft->index()] = std::move(*result);
         draft.reset();
       }

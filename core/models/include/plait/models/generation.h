@@ -114,7 +114,8 @@ class PLAIT_API Sampler {
   ~Sampler();
 
   /// Draws a token from `logits`, [V] on any device, and counts it for the penalties. Throws if
-  /// they hold NaN or infinity, or are all minus infinity. Only the first call allocates.
+  /// they hold NaN or infinity, or are all minus infinity. Only the first call allocates, and the
+  /// work stays on the device of its logits.
   TokenId sample(const Tensor& logits, const Context& context = {});
   /// float32 [V] on the CPU: what `sample` would draw from. Nothing is counted.
   Tensor probabilities(const Tensor& logits, const Context& context = {});
