@@ -124,9 +124,9 @@ def test_prompt_answers_as_transformers_does() -> None:
 
 
 @pytest.mark.models
-def test_prompt_continues_text_whose_characters_span_tokens() -> None:
+@pytest.mark.parametrize("text", ["猫猫猫猫猫猫", "-"])
+def test_prompt_continues_characters_that_span_tokens_and_a_dash(text: str) -> None:
     folder = download("distilbert/distilgpt2")
-    text = "猫猫猫猫猫猫"
     tokenizer = AutoTokenizer.from_pretrained(folder)
     ids = tokenizer(text).input_ids
     expected = tokenizer.decode(ids + greedy(folder, ids, 12))

@@ -35,6 +35,11 @@ def main() -> None:
     command += ["--max-new-tokens", str(options.max_new_tokens), "--", options.model, options.text]
     os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)  # where pip puts hf
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that is inherited
+    if options.text == "-":  # which is a text here, but to plait means standard input
+        reading, writing = os.pipe()
+        os.write(writing, b"-")
+        os.close(writing)
+        os.dup2(reading, 0)
     os.execv(plait, command)
 
 
