@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 # The suite is a set of objects, so that it can be linked to the library or to a simulated GPU.
 plait_glob(sources support/*.cpp api/*.cpp core/*.cpp)
-list(FILTER sources EXCLUDE REGEX "^(core/(models|onnx)/|api/(models|onnx)_)")
+list(FILTER sources EXCLUDE REGEX "^(core/(c|models|onnx)/|api/(models|onnx)_)")
 add_library(plait_suite OBJECT ${sources} cuda/runtime/availability_test.cpp)
 
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
@@ -107,6 +107,9 @@ target_compile_options(plait_thread_tests PRIVATE -O0)
 add_test(NAME plait_thread_tests COMMAND plait_thread_tests --gtest_brief=1)
 add_dependencies(plait_tests plait_thread_tests)  # ctest runs it wherever it runs that
 
+if(PLAIT_BUILD_C)
+  add_subdirectory(core/c)
+endif()
 if(NOT plait_cuda_mode STREQUAL none)
   add_subdirectory(cuda)
 endif()

@@ -76,6 +76,8 @@ function(add_page page)
       endif()
     elseif(words STREQUAL "cuda")
       check_excerpt(${page} "${code}")
+    elseif(words STREQUAL "c" AND page STREQUAL "${ROOT}/docs/c.md")  # see c_program.cmake
+      set(need "")
     elseif(words MATCHES "^(c|cpp|c\\+\\+|cxx)( |$)")
       message(FATAL_ERROR "${page}:${line}: no test would run a block marked \"${words}\"")
     else()

@@ -35,6 +35,13 @@ class PLAIT_API JsonValue {
   JsonValue(std::string_view text) : value_(std::string(text)) {}
   JsonValue(const char* text) : value_(std::string(text)) {}
 
+  // libstdc++ 12 crashes if the variant's own copying runs out of memory.
+  JsonValue(const JsonValue& other)
+      : value_(std::visit([](const auto& value) { return Variant(value); }, other.value_)) {}
+  JsonValue& operator=(const JsonValue& other) { return *this = JsonValue(other); }
+  JsonValue(JsonValue&&) noexcept = default;
+  JsonValue& operator=(JsonValue&&) noexcept = default;
+
   static JsonValue array(Array elements);
   static JsonValue object(Object members);
   /// Throws `ErrorCode::Parse` unless `text` is JSON, and `OutOfRange` if it is nested too deeply
