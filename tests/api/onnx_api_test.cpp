@@ -26,6 +26,7 @@ TEST_F(OnnxApi, Stays) {
   EXPECT_EQ(onnx::to_string(model.outputs()[0]), "?[..]");
   const onnx::Summary summary = onnx::inspect(path("m.onnx"));
   EXPECT_TRUE(summary.producer.empty() && summary.metadata.empty() && summary.unsupported.empty());
+  EXPECT_EQ(model.external_files(), std::vector<std::string>());
   EXPECT_EQ(summary.opset, model.summary().opset);
   EXPECT_EQ(summary.inputs.size() + summary.outputs.size() + summary.operators.size(), 3U);
   EXPECT_EQ(onnx::supported_operators()[0], "Abs");

@@ -32,6 +32,7 @@ nanobind_add_module(plait_extension NB_DOMAIN plait NB_SUPPRESS_WARNINGS PROTECT
   module.cpp
   nn.cpp
   operations.cpp
+  pickling.cpp
   quantize.cpp
   reductions.cpp
   runtime.cpp
@@ -74,7 +75,7 @@ endif()
 set_target_properties(plait_extension PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
 
-foreach(file __init__.py py.typed typing.py)
+foreach(file __init__.py _origins.py py.typed typing.py)
   configure_file(plait/${file} ${package}/${file} COPYONLY)
 endforeach()
 

@@ -6,6 +6,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/typing.h>
 #include <plait/context.h>
 #include <plait/tensor.h>
 
@@ -19,6 +20,8 @@ namespace plait::python {
 
 using namespace nb::literals;
 using TensorClass = nb::class_<Tensor>;
+/// What `__reduce__` gives.
+using Reduced = nb::typed<nb::tuple, nb::any, nb::ellipsis>;
 
 void bind_errors(nb::module_& module);
 void bind_vocabulary(nb::module_& module);
@@ -27,6 +30,7 @@ void bind_streams(nb::module_& module);
 void bind_tensor(nb::module_& module, TensorClass& tensor);
 void bind_indexing(TensorClass& tensor);
 void bind_values(TensorClass& tensor);
+void bind_pickling(nb::module_& module, TensorClass& tensor);
 void bind_factories(nb::module_& module);
 void bind_elementwise(nb::module_& module, TensorClass& tensor);
 void bind_reductions(nb::module_& module, TensorClass& tensor);

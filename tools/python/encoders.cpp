@@ -50,12 +50,10 @@ std::vector<EncodedPair> inputs_of(Ids ids, std::optional<Ids> type_ids) {
 
 template <class Model>
 nb::class_<Model> bind_model(nb::module_& module, const char* name, const char* summary) {
-  nb::class_<Model> type(module, name, summary);
+  auto type = class_by_reference<Model>(module, name, summary);
   def_load(type, "From a model's folder. `weights`, such as q8_0, quantizes it.");
-  return type.def_prop_ro("max_length", &Model::max_length, "The tokens that a text is cut to.")
-      .def_prop_ro(
-          "tokenizer", [](const Model& self) { return self.tokenizer(); },
-          "None if the model takes only ids.");
+  def_tokenizer(type, [](const Model& self) { return self.tokenizer(); });
+  return type.def_prop_ro("max_length", &Model::max_length, "The tokens that a text is cut to.");
 }
 
 void bind_embedder(nb::module_& module) {

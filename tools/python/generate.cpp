@@ -71,6 +71,11 @@ void bind_generate(nb::module_& module, TensorClass& tensor) {
       .def(nb::init<std::uint64_t, std::uint64_t>(), "seed"_a = 0, "offset"_a = 0)
       .def_prop_ro("seed", &Generator::seed)
       .def_prop_ro("offset", &Generator::offset, "How many numbers have been drawn.")
+      .def("__reduce__",
+           [](const Generator& self) -> Reduced {
+             return nb::make_tuple(nb::type<Generator>(),
+                                   nb::make_tuple(self.seed(), self.offset()));
+           })
       .def(
           "manual_seed",
           [](Generator& self, std::uint64_t seed) -> Generator& { return self = Generator(seed); },

@@ -1,8 +1,8 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
-#include <nanobind/typing.h>
 #include <plait/message.h>
 #include <plait/models/chat.h>
 
@@ -22,6 +22,7 @@ using Ids = std::vector<TokenId>;
 using Prompts = std::variant<nb::str, Ids, std::vector<nb::str>, std::vector<Ids>>;
 using OnText = std::optional<nb::typed<nb::callable, nb::object(nb::str)>>;
 using OnToken = std::optional<nb::typed<nb::callable, nb::object(int, int, nb::str)>>;
+using Dict = nb::typed<nb::dict, nb::str, nb::any>;
 using Count = std::optional<std::int64_t>;
 using Share = std::optional<double>;
 
@@ -146,6 +147,44 @@ class Exclusive {
 using Sequence = Exclusive<models::Sequence>;
 using Chat = Exclusive<models::Chat>;
 
+using Alternatives = std::vector<std::vector<std::pair<TokenId, float>>>;
+using CompletionState = std::tuple<std::string, Ids, int, std::vector<float>, Alternatives,
+                                   std::int64_t, std::int64_t, double, double>;
+
+Alternatives alternatives_of(const Completion& self) {
+  Alternatives all;
+  for (const auto& step : self.alternatives) {
+    all.emplace_back();
+    for (const auto& [id, score] : step) all.back().emplace_back(id, score);
+  }
+  return all;
+}
+
+CompletionState state_of(const Completion& self) {
+  return {self.text,
+          self.ids,
+          static_cast<int>(self.stop_reason),
+          self.log_probabilities,
+          alternatives_of(self),
+          self.prompt_tokens,
+          self.cached_tokens,
+          self.prompt_seconds,
+          self.decode_seconds};
+}
+
+void restore(Completion* place, CompletionState state) {
+  Completion& self = *new (place) Completion();
+  int reason = 0;
+  Alternatives all;
+  std::tie(self.text, self.ids, reason, self.log_probabilities, all, self.prompt_tokens,
+           self.cached_tokens, self.prompt_seconds, self.decode_seconds) = std::move(state);
+  self.stop_reason = models::StopReason{reason};
+  for (const auto& step : all) {
+    self.alternatives.emplace_back();
+    for (const auto& [id, score] : step) self.alternatives.back().push_back({id, score});
+  }
+}
+
 void bind_completion(nb::module_& module) {
   nb::class_<Completion>(module, "Completion", "All that is known of a generated text.")
       .def_ro("text", &Completion::text)
@@ -153,38 +192,47 @@ void bind_completion(nb::module_& module) {
       .def_prop_ro("stop_reason",
                    [](const Completion& self) { return to_string(self.stop_reason); })
       .def_ro("log_probabilities", &Completion::log_probabilities)
-      .def_prop_ro("alternatives",
-                   [](const Completion& self) {
-                     std::vector<std::vector<std::pair<TokenId, float>>> all;
-                     for (const auto& step : self.alternatives) {
-                       all.emplace_back();
-                       for (const auto& [id, score] : step) all.back().emplace_back(id, score);
-                     }
-                     return all;
-                   })
+      .def_prop_ro("alternatives", alternatives_of)
       .def_ro("prompt_tokens", &Completion::prompt_tokens)
       .def_ro("cached_tokens", &Completion::cached_tokens)
       .def_ro("prompt_seconds", &Completion::prompt_seconds)
-      .def_ro("decode_seconds", &Completion::decode_seconds);
+      .def_ro("decode_seconds", &Completion::decode_seconds)
+      .def("__getstate__", state_of)
+      .def("__setstate__", restore);
+}
+
+Dict generation_defaults(const LanguageModel& model) {
+  const GenerateOptions options = model.generation_defaults();
+  Dict keywords;
+  const auto add = [&](const char* name, const auto& value) {
+    if (value) keywords[name] = *value;
+  };
+  add("max_new_tokens", options.max_new_tokens);
+  keywords["temperature"] = options.temperature;
+  add("top_k", options.top_k);
+  add("top_p", options.top_p);
+  add("min_p", options.min_p);
+  add("repetition_penalty", options.repetition_penalty);
+  if (!options.stop.empty()) keywords["stop"] = options.stop;
+  return keywords;
 }
 
 void bind_model(nb::module_& module) {
-  nb::class_<LanguageModel> type(module, "LanguageModel",
-                                 "Continues texts. Threads may share one.");
+  auto type = class_by_reference<LanguageModel>(module, "LanguageModel",
+                                                "Continues texts. Threads may share one.");
   def_load(type, "From a model's folder or a .gguf. `weights`, such as q8_0, quantizes it.");
-  type.def_prop_ro(
-          "tokenizer",
-          [](const LanguageModel& self) {
-            return self.has_tokenizer() ? std::optional(self.tokenizer()) : std::nullopt;
-          },
-          nb::rv_policy::move, "None if the model takes only ids.")
-      .def_prop_ro("family", &LanguageModel::family)
+  def_tokenizer(type, [](const LanguageModel& self) {
+    return self.has_tokenizer() ? std::optional(self.tokenizer()) : std::nullopt;
+  });
+  type.def_prop_ro("family", &LanguageModel::family)
       .def_prop_ro("vocab_size", &LanguageModel::vocab_size)
       .def_prop_ro("context_length", &LanguageModel::context_length)
       .def_prop_ro("device", &LanguageModel::device)
       .def_prop_ro("precision",
                    [](const LanguageModel& self) { return to_string(self.precision()); })
       .def_prop_ro("end_ids", &LanguageModel::end_ids)
+      .def_prop_ro("generation_defaults", generation_defaults,
+                   "What the model's settings ask for, as keywords of `generate`.")
       .def(
           "logits",
           [](const LanguageModel& self, const Ids& ids) {
@@ -200,6 +248,7 @@ void bind_model(nb::module_& module) {
 void bind_sequence(nb::module_& module) {
   using Inner = models::Sequence;
   nb::class_<Sequence> type(module, "Sequence", "Some tokens, with their keys and values.");
+  refuse_pickling(type, "send its model and its ids, or call fork() for a copy");
   type.def(nb::init<const LanguageModel&>(), "model"_a)
       .def(
           "feed",
@@ -231,8 +280,9 @@ void bind_sequence(nb::module_& module) {
 // It keeps the GIL, which is all that guards one that threads share.
 void bind_sampler(nb::module_& module) {
   using models::Sampler;
-  nb::class_<Sampler>(module, "Sampler", "Chooses the tokens of one text.")
-      .def(
+  nb::class_<Sampler> type(module, "Sampler", "Chooses the tokens of one text.");
+  refuse_pickling(type, "send its options");
+  type.def(
           "__init__",
           [](Sampler* self, double temperature, Count top_k, Share top_p, Share min_p,
              Share repetition, double presence, double frequency, std::optional<std::uint64_t> seed,
@@ -256,8 +306,8 @@ void bind_sampler(nb::module_& module) {
 
 void bind_chat(nb::module_& module) {
   using Inner = models::Chat;
-  using Dict = nb::typed<nb::dict, nb::str, nb::any>;
   nb::class_<Chat> type(module, "Chat", "A conversation. A turn computes only what is new.");
+  refuse_pickling(type, "send its model and its messages");
   type.def(
           "__init__",
           [](Chat* self, const LanguageModel& model, std::optional<std::string> system,

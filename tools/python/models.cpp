@@ -19,11 +19,16 @@ using models::TokenId;
 using models::Tokenizer;
 
 void bind_tokenizer(nb::module_& module) {
-  nb::class_<Tokenizer> type(module, "Tokenizer",
-                             "Between text and token ids. Threads may share one.");
+  auto type = class_by_reference<Tokenizer>(module, "Tokenizer",
+                                            "Between text and token ids. Threads may share one.");
   bind_chat_template(module, type);
-  type.def_static("load", &Tokenizer::load, "path"_a, WithoutGil(),
-                  "From a model's folder, a tokenizer.json or a .gguf.")
+  type.def_static(
+          "load",
+          [](const std::filesystem::path& path) {
+            return loaded_from(path, {},
+                               [&] { return without_gil([&] { return Tokenizer::load(path); }); });
+          },
+          "path"_a, "From a model's folder, a tokenizer.json or a .gguf.")
       .def(
           "encode",
           [](const Tokenizer& self, const nb::str& text, bool add, bool split,
@@ -64,8 +69,9 @@ void bind_tokenizer(nb::module_& module) {
 
 // These keep the GIL, which is all that guards a stream that threads share.
 void bind_decode_stream(nb::module_& module) {
-  nb::class_<DecodeStream>(module, "DecodeStream", "Decodes ids as they are generated.")
-      .def(
+  nb::class_<DecodeStream> type(module, "DecodeStream", "Decodes ids as they are generated.");
+  refuse_pickling(type, "send its tokenizer and the ids");
+  type.def(
           "__init__",
           [](DecodeStream* self, const Tokenizer& tokenizer, bool skip) {
             new (self) DecodeStream(tokenizer, {skip});

@@ -16,6 +16,7 @@ NB_MODULE(_core, module) {
   bind_tensor(module, tensor);
   bind_indexing(tensor);
   bind_values(tensor);
+  bind_pickling(module, tensor);
   bind_factories(module);
   bind_elementwise(module, tensor);
   bind_reductions(module, tensor);

@@ -6,7 +6,7 @@
 #include <plait/message.h>
 #include <plait/onnx/model.h>
 
-#include "tools/python/binding.h"
+#include "tools/python/by_reference.h"
 
 namespace plait::python {
 namespace {
@@ -18,19 +18,24 @@ using onnx::ValueInfo;
 using TensorDict = nb::typed<nb::dict, nb::str, Tensor>;
 using Shape = std::vector<std::optional<std::variant<std::int64_t, std::string>>>;
 
-Model load(const std::variant<nb::bytes, nb::bytearray, std::filesystem::path>& source,
-           std::optional<Like<Device>> device, bool optimize) {
+Object<Model> load(const std::variant<nb::bytes, nb::bytearray, std::filesystem::path>& source,
+                   std::optional<Like<Device>> device, bool optimize) {
   const onnx::LoadOptions options = {read(device).value_or(Device::cpu()), optimize};
   Signals signals;
   const Context context = {.cancellation = &signals};
   if (const auto* const path = std::get_if<std::filesystem::path>(&source)) {
-    return without_gil([&] { return Model::load(*path, options, context); });
+    nb::dict given;
+    if (!options.device.is_cpu()) given["device"] = to_string(options.device);
+    given["optimize"] = optimize;
+    return loaded_from(*path, given, [&] {
+      return without_gil([&] { return Model::load(*path, options, context); });
+    });
   }
   // Another thread could resize a bytearray.
   const nb::bytes bytes =
       source.index() == 0 ? std::get<0>(source) : nb::bytes(std::get<1>(source));
   const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
-  return without_gil([&] { return Model::load(view, options, context); });
+  return nb::cast(without_gil([&] { return Model::load(view, options, context); }));
 }
 
 onnx::Outputs run(const Model& model, Like<NamedTensors> given, onnx::RunOptions options) {
@@ -90,13 +95,16 @@ void bind_summary(nb::module_& module) {
 void bind_onnx(nb::module_& module) {
   nb::module_ graphs = module.def_submodule("onnx", "Loading and running ONNX files.");
   bind_summary(graphs);
-  nb::class_<Model>(graphs, "Model", "A graph with its weights. Threads may run one at once.")
+  class_by_reference<Model>(graphs, "Model",
+                            "A graph with its weights. Threads may run one at once.")
       .def_static("load", load, "source"_a, "device"_a = nb::none(), nb::kw_only(),
                   "optimize"_a = true, "From a path, or from the bytes of a file.")
       .def_prop_ro("summary", &Model::summary)
       .def_prop_ro("inputs", &Model::inputs)
       .def_prop_ro("outputs", &Model::outputs)
       .def_prop_ro("device", &Model::device)
+      .def_prop_ro("external_files", &Model::external_files,
+                   "The other files that it has weights from, relative to its folder.")
       .def(
           "run",
           [](const Model& self, Like<NamedTensors> inputs, std::optional<std::uint64_t> seed,

@@ -8,6 +8,13 @@ namespace {
 using MaybeDtype = std::optional<Like<ScalarType>>;
 using MaybeLength = std::optional<std::int64_t>;
 
+Reduced reduced(const Granularity& self) {
+  const nb::handle type = nb::type<Granularity>();
+  if (self.axis()) return nb::make_tuple(type.attr("per_channel"), nb::make_tuple(*self.axis()));
+  return nb::make_tuple(type.attr(self.block().empty() ? "per_tensor" : "per_block"),
+                        to_tuple(self.block()));
+}
+
 void bind_parameters(nb::module_& module) {
   nb::class_<Granularity>(module, "Granularity", "Which values share a scale and a zero point.")
       .def_static("per_tensor", Granularity::per_tensor)
@@ -28,6 +35,7 @@ void bind_parameters(nb::module_& module) {
           nb::is_operator(), nb::sig("def __eq__(self, other: object, /) -> bool"))
       .def("__hash__",
            [](const Granularity& self) { return std::hash<std::string>{}(to_string(self)); })
+      .def("__reduce__", reduced)
       .def("__repr__", [](const Granularity& self) { return to_string(self); });
 
   nb::class_<QuantParams>(module, "QuantParams", "A code stands for (code - zero_point) * scale.")
@@ -46,7 +54,12 @@ void bind_parameters(nb::module_& module) {
             return self.zero_point.defined() ? std::optional(self.zero_point) : std::nullopt;
           },
           "None where all are 0.")
-      .def_prop_ro("granularity", [](const QuantParams& self) { return self.granularity; });
+      .def_prop_ro("granularity", [](const QuantParams& self) { return self.granularity; })
+      .def("__reduce__", [](nb::handle_t<QuantParams> self) -> Reduced {
+        return nb::make_tuple(
+            self.type(),
+            nb::make_tuple(self.attr("scale"), self.attr("zero_point"), self.attr("granularity")));
+      });
 }
 
 /// `Scaling` is what C++ takes to describe the codes: a `QuantParams`, or a scale and a zero point.

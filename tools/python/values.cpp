@@ -1,10 +1,8 @@
-// A tensor's elements as Python's numbers, lists and pickles, and as NumPy's arrays.
+// A tensor's elements as Python's numbers and lists, and as NumPy's arrays.
 
 #include <plait/factories.h>
 #include <plait/message.h>
-#include <plait/sparse.h>
 
-#include <algorithm>
 #include <bit>
 #include <vector>
 
@@ -144,32 +142,6 @@ nb::dict array_interface(const Tensor& self) {
   return interface;
 }
 
-nb::object pickled(const Tensor& self) {
-  if (self.is_sparse())
-    return nb::make_tuple(self.indices(), self.values(), to_tuple(self.sizes()));
-  const Tensor host = row_major_on_host({}, self);
-  return nb::make_tuple(to_string(self.spec()), to_string(self.device()),
-                        nb::bytes(host.data_ptr(), host.nbytes()));
-}
-
-void unpickle(Tensor* self, nb::handle state) {
-  if (Tensor indices; nb::try_cast(state[0], indices)) {
-    new (self) Tensor(
-        sparse_coo(indices, nb::cast<Tensor>(state[1]), read(Like<Dims>{nb::object(state[2])})));
-    return;
-  }
-  const TensorSpec spec = parse_tensor_spec(nb::cast<std::string>(state[0]));
-  const Device device = parse_device(nb::cast<std::string>(state[1]));
-  const auto bytes = nb::cast<nb::bytes>(state[2]);
-  if (bytes.size() != spec.nbytes()) {
-    fail(ErrorCode::InvalidArgument, "pickle", spec, " needs ", spec.nbytes(), " bytes, not ",
-         bytes.size());
-  }
-  const Tensor host = empty(spec.sizes, {.dtype = spec.dtype});
-  std::copy_n(bytes.c_str(), bytes.size(), static_cast<char*>(host.mutable_data_ptr()));
-  new (self) Tensor(host.to(device));
-}
-
 }  // namespace
 
 Tensor tensor_of_values(nb::handle values, std::optional<ScalarType> dtype) {
@@ -212,14 +184,7 @@ void bind_values(TensorClass& tensor) {
           [](nb::pointer_and_handle<Tensor> self) {
             return nb::borrow<nb::any>(nb::module_::import_("numpy").attr("asarray")(self.h));
           },
-          "A NumPy array over the same memory, as numpy.asarray gives.")
-      .def("__copy__", [](const Tensor& self) { return self; })
-      .def("__deepcopy__",
-           [](const Tensor& self, nb::handle /*memo*/) {
-             return without_gil([&] { return self.clone(); });
-           })
-      .def("__getstate__", pickled)
-      .def("__setstate__", unpickle);
+          "A NumPy array over the same memory, as numpy.asarray gives.");
 }
 
 }  // namespace plait::python

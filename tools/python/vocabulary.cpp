@@ -34,7 +34,7 @@ void add_value_semantics(nb::class_<T>& type) {
       .def("__repr__",
            [](nb::handle self) { return nb::str("{}('{}')").format(nb::inst_name(self), self); })
       .def("__reduce__", [](nb::handle self) {
-        return nb::object(nb::make_tuple(self.type(), nb::make_tuple(nb::str(self))));
+        return Reduced(nb::make_tuple(self.type(), nb::make_tuple(nb::str(self))));
       });
 }
 

@@ -43,6 +43,21 @@ std::optional<nb::typed<nb::tuple, int, int>> block_size(Text format) {
   return nb::make_tuple(block->values, block->bytes);
 }
 
+Weight restored(const Tensor& data, Text format, bool is_packed) {
+  const nn::WeightFormat parsed = nn::parse_weight_format(format);
+  const Weight weight = nn::block_size(parsed) ? Weight::from_blocks(data, parsed) : Weight(data);
+  return is_packed ? without_gil([&] { return weight.packed(); }) : weight;
+}
+
+Reduced reduced(const Weight& self) {
+  if (self.format() == nn::WeightFormat::Scaled) {
+    throw nb::type_error("cannot pickle a scaled Weight; send its codes and their QuantParams");
+  }
+  return nb::make_tuple(nb::type<Weight>().attr("_restore"),
+                        nb::make_tuple(without_gil([&] { return self.data(); }),
+                                       to_string(self.format()), self.is_packed()));
+}
+
 }  // namespace
 
 void bind_weight(nb::module_& ops) {
@@ -71,6 +86,8 @@ void bind_weight(nb::module_& ops) {
       .def("size", [](const Weight& self) { return to_tuple(self.sizes()); })
       .def("size", &Weight::size, "dim"_a)
       .def("is_packed", &Weight::is_packed)
+      .def("__reduce__", reduced)
+      .def_static("_restore", restored)
       .def("__repr__", [](const Weight& self) { return "Weight(" + to_string(self) + ")"; });
   def_with_context(weight, "dequantize", dequantized, "dtype"_a = nb::none(),
                    "The values, which are exact in float32.");

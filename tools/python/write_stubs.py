@@ -12,7 +12,7 @@ AMENDMENTS = [
     (r"(class Error\(.*\n.*\n)", r"\1\n    code: ErrorCode\n"),
     (r"(class ParseError\(.*\n.*\n)", r"\1\n    kind: ParseErrorKind\n    found: str\n"),
     (r"def __hash__\(self, /\):", "def __hash__(self) -> int:"),
-    (r"def __reduce__\(self\) -> object", "def __reduce__(self) -> tuple[Any, ...]"),
+    (r"class _Memory:\n(    .*\n|\n)*", ""),
 ]
 
 

@@ -26,7 +26,7 @@ auto naming(const char* operation, const std::string& subject, const Work& work)
   }
 }
 
-Program load_program(Source source, const LoadOptions& options, const Context& given) {
+Program load_program(Source& source, const LoadOptions& options, const Context& given) {
   Context context = given;
   context.allocator = nullptr;
   const Device device = empty(0, {.device = options.device, .stream = context.stream}).device();
@@ -149,7 +149,8 @@ Outputs run_program(const Program& program, const std::vector<Tensor>& inputs,
 }  // namespace
 
 struct Model::State {
-  explicit State(Program loaded) : program(std::move(loaded)) {}
+  State(Source source, const LoadOptions& options, const Context& context)
+      : program(load_program(source, options, context)), external_files(source.external_files()) {}
 
   /// Null on a GPU, whose own allocator knows when a stream is done with a block.
   std::shared_ptr<Workspace> take_workspace() const {
@@ -168,6 +169,7 @@ struct Model::State {
   }
 
   Program program;
+  std::vector<std::string> external_files;
   mutable Generator seeds{0, std::random_device()()};
   mutable std::mutex mutex;
   mutable std::vector<std::shared_ptr<Workspace>> idle;
@@ -176,7 +178,7 @@ struct Model::State {
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options,
                   const Context& context) {
   return naming("load", quote(path.string()) + " ", [&] {
-    return Model(std::make_shared<const State>(load_program(Source(path), options, context)));
+    return Model(std::make_shared<const State>(Source(path), options, context));
   });
 }
 
@@ -184,12 +186,13 @@ Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options,
                   const Context& context) {
   return naming("load", "the model ", [&] {
     const Bytes text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    return Model(std::make_shared<const State>(load_program(Source(text), options, context)));
+    return Model(std::make_shared<const State>(Source(text), options, context));
   });
 }
 
 const Summary& Model::summary() const { return state_->program.summary; }
 Device Model::device() const { return state_->program.device; }
+const std::vector<std::string>& Model::external_files() const { return state_->external_files; }
 
 Outputs Model::run(const std::vector<NamedTensor>& inputs, const RunOptions& options) const {
   return naming("run", "", [&] {

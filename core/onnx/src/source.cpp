@@ -136,6 +136,12 @@ const io::MappedFile& Source::external_file(std::string_view location) {
   return external_.try_emplace(location, folder / relative).first->second;
 }
 
+std::vector<std::string> Source::external_files() const {
+  std::vector<std::string> names;
+  for (const auto& entry : external_) names.emplace_back(entry.first);
+  return names;
+}
+
 void Source::release_pages() const {
   if (file_) file_->release_pages();
   for (const auto& entry : external_) entry.second.release_pages();

@@ -31,6 +31,8 @@ class Source {
   /// For such a type. The result must not outlive this object, though what it reads may.
   Stored store(const TensorProto& tensor);
 
+  /// Those that have been read from.
+  std::vector<std::string> external_files() const;
   void release_pages() const;
 
  private:

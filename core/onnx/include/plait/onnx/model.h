@@ -115,6 +115,8 @@ class PLAIT_API Model {
   const std::vector<ValueInfo>& inputs() const { return summary().inputs; }
   const std::vector<ValueInfo>& outputs() const { return summary().outputs; }
   Device device() const;
+  /// The other files that it has weights from, relative to its folder, and sorted.
+  const std::vector<std::string>& external_files() const;
 
   /// The inputs may have any strides and device. The outputs are new row-major tensors on the
   /// model's device.
