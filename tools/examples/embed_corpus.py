@@ -23,6 +23,8 @@ import pyarrow
 import ray
 from plait.models import Embedder
 
+Batch = dict[str, Any]
+
 
 class Embed:
     """An actor. The model reaches it as a path, and is loaded and checked on its node."""
@@ -32,8 +34,8 @@ class Embed:
         plait.set_num_threads(threads)
         self.model = model
 
-    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
-        return {"vector": self.model.embed(batch["text"]).numpy()}
+    def __call__(self, batch: Batch) -> Batch:
+        return {"row": batch["row"], "vector": self.model.embed(batch["text"]).numpy()}
 
 
 def lines_of(corpus: Path) -> Iterator[str]:
@@ -47,10 +49,10 @@ def lines_of(corpus: Path) -> Iterator[str]:
 
 def embedded(
     model: Embedder, blocks: list[Any], threads: int, actors: int | None
-) -> Iterator[np.ndarray]:
+) -> Iterator[Batch]:
+    """As they are done. Keeping them in order would make all wait for one that is slow or lost."""
     if not blocks:
         return
-    ray.data.DataContext.get_current().execution_options.preserve_order = True
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     actors = actors or sum(int(node.get("CPU", 0)) // threads for node in nodes)
     if actors == 0:
@@ -63,18 +65,23 @@ def embedded(
         num_cpus=threads,
         compute=ray.data.ActorPoolStrategy(size=min(actors, len(blocks))),
     )
-    yield from (batch["vector"] for batch in dataset.iter_batches(batch_size=None))
+    yield from dataset.iter_batches(batch_size=None)
 
 
-def save_whole(output: Path, shape: tuple[int, int], pieces: Iterable[np.ndarray]) -> None:
+def save_whole(output: Path, shape: tuple[int, int], batches: Iterable[Batch]) -> None:
     partial = output.with_name(f".{output.name}.{uuid.uuid4().hex}")
     try:
         with partial.open("xb") as file:
             header = {"descr": "<f4", "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
-            size = sum(file.write(piece.tobytes()) for piece in pieces)
-            if size != 4 * shape[0] * shape[1]:
-                raise ValueError(f"the cluster gave {size} bytes for float32 {list(shape)}")
+            start, is_written = file.tell(), np.zeros(shape[0], bool)
+            for batch in batches:
+                for row, vector in zip(batch["row"], batch["vector"], strict=True):
+                    file.seek(start + row * vector.nbytes)
+                    file.write(vector.tobytes())
+                is_written[batch["row"]] = True
+            if not is_written.all():
+                raise ValueError(f"the cluster gave no vector for line {is_written.argmin() + 1}")
             file.flush()
             os.fsync(file.fileno())
         partial.replace(output)
@@ -88,7 +95,7 @@ def embed_corpus(
     # The object store holds the corpus, and spills to disk what does not fit.
     lines, blocks, count = lines_of(corpus), [], 0
     while texts := list(itertools.islice(lines, batch)):
-        blocks.append(ray.put(pyarrow.table({"text": texts})))
+        blocks.append(ray.put(pyarrow.table({"row": count + np.arange(len(texts)), "text": texts})))
         count += len(texts)
     save_whole(output, (count, model.dimension), embedded(model, blocks, threads, actors))
 

@@ -141,7 +141,7 @@ def load(path: Path, options: dict[str, Any], read: Callable[[], Any]) -> Any:
     if kind == "Tokenizer":
         origin = Origin(path, options, tokenizer_files(path))
     else:
-        ids_only = options.get("ids_only", True)
+        ids_only = options.get("ids_only", True)  # a graph has no tokenizer
         origin = Origin(path, options, list(model_files(model, path, ids_only)))
         if not ids_only:
             body = path if kind == "LanguageModel" else step_folders(path)[0]
