@@ -17,6 +17,10 @@ inline constexpr std::int64_t kFewRows = 8;
 [[nodiscard]] std::optional<cudaError_t> launch_few_rows(const LinearPlan& plan,
                                                          cudaStream_t stream);
 
+/// plait's own product of many rows, for the output's columns from `first` on.
+[[nodiscard]] cudaError_t launch_tiles(const LinearPlan& plan, std::int64_t first,
+                                       cudaStream_t stream);
+
 /// A matrix as the sum of `terms` matrices, which lie one below another in `data`. That is aligned
 /// to 16 bytes, as are its rows. Several terms are bfloat16; three of them hold any float32.
 struct Factor {

@@ -82,16 +82,17 @@ __device__ void read_weights(Tile& tile, const LinearPlan& plan, std::int64_t fi
   }
 }
 
-__global__ void __launch_bounds__(kThreads) tiles_kernel(const __grid_constant__ LinearPlan plan) {
+__global__ void __launch_bounds__(kThreads)
+    tiles_kernel(const __grid_constant__ LinearPlan plan, const std::int64_t first) {
   __shared__ Tile inputs;
   __shared__ Tile weights;
   const unsigned across = threadIdx.x % kSide;
   const unsigned down = threadIdx.x / kSide;
   const std::int64_t row_tiles = ceil_div(plan.rows.numel, kTile);
-  for (std::int64_t item = blockIdx.x; item < row_tiles * ceil_div(plan.outputs, kTile);
+  for (std::int64_t item = blockIdx.x; item < row_tiles * ceil_div(plan.outputs - first, kTile);
        item += gridDim.x) {
     const std::int64_t first_row = item % row_tiles * kTile + down;
-    const std::int64_t first_column = item / row_tiles * kTile;
+    const std::int64_t first_column = first + item / row_tiles * kTile;
     Row x[kShare];
 #pragma unroll
     for (int i = 0; i < kShare; ++i) {
@@ -148,12 +149,15 @@ __global__ void __launch_bounds__(kThreads) bias_kernel(const __grid_constant__ 
 
 }  // namespace
 
+cudaError_t launch_tiles(const LinearPlan& plan, std::int64_t first, cudaStream_t stream) {
+  const std::int64_t tiles =
+      ceil_div(plan.rows.numel, kTile) * ceil_div(plan.outputs - first, kTile);
+  return launch(tiles_kernel, blocks_for(tiles), kThreads, stream, plan, first);
+}
+
 cudaError_t launch_plan(const LinearPlan& plan, cudaStream_t stream) {
   const std::int64_t rows = plan.rows.numel;
-  if (rows > kFewRows) {
-    const std::int64_t tiles = ceil_div(rows, kTile) * ceil_div(plan.outputs, kTile);
-    return launch(tiles_kernel, blocks_for(tiles), kThreads, stream, plan);
-  }
+  if (rows > kFewRows) return launch_tiles(plan, 0, stream);
   if (const auto result = launch_few_rows(plan, stream)) return *result;
   if (lies_by_rows(plan)) {
     return launch(dots_kernel, blocks_for(ceil_div(rows * plan.outputs, kWarps)), kThreads, stream,

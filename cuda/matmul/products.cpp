@@ -1,8 +1,9 @@
 #include "cuda/matmul/products.h"
 
+#include <plait/error.h>
+
 #include <algorithm>
 
-#include "core/src/base/message.h"
 #include "core/src/base/rounding.h"
 #include "core/src/tensor/make_tensor.h"
 #include "cuda/matmul/cublas.h"
@@ -55,6 +56,10 @@ struct Recipe {
 /// exactly, and so much faster that up to six such products are worth one in float32.
 Recipe recipe_for(const LinearPlan& plan) {
   const ScalarType x = plan.rows.dtypes[1];
+  // Before Ampere cuBLAS refuses bfloat16, or multiplies it more slowly than float32.
+  if (device_attribute(cudaDevAttrComputeCapabilityMajor) < 8) {
+    return {is_dense(plan, x) && x == kFloat16 ? x : kFloat32};
+  }
   if (is_dense(plan, x)) return {x};
   const bool is_fast = plan.precision == Precision::Fast;
   const int input_terms = is_fast || x == kBFloat16 ? 1 : x == kFloat16 ? 2 : 3;
@@ -65,14 +70,13 @@ Recipe recipe_for(const LinearPlan& plan) {
 
 /// Converts `x`, and the weight a tile of rows at a time, multiplies them into float32, and
 /// finishes each tile's columns from that.
-bool try_in_tiles(const LinearPlan& plan, const Recipe& recipe, const Launch& launch,
-                  const Stream& bound) {
+bool try_in_tiles(const LinearPlan& plan, const Launch& launch, const Stream& bound) {
+  const Recipe recipe = recipe_for(plan);
   const std::int64_t rows = recipe.input_terms * plan.rows.numel;
   const std::int64_t depth = round_up(plan.inputs, kRowMultiple);
   const bool converts =
       !is_dense(plan, recipe.dtype) ||
-      std::min(std::abs(plan.weight.data.pitch), std::abs(plan.weight.data.first.step)) !=
-          element_size(recipe.dtype);
+      std::min(plan.weight.data.pitch, plan.weight.data.first.step) != element_size(recipe.dtype);
   const std::int64_t column_bytes =
       recipe.weight_terms *
       (rows * element_size(kFloat32) + (converts ? depth * element_size(recipe.dtype) : 0));
@@ -107,11 +111,9 @@ bool try_in_tiles(const LinearPlan& plan, const Recipe& recipe, const Launch& la
     if (!try_cublas(Gemm{first_matrix(products), first_matrix(inputs), weight.transposed(), rows,
                          recipe.weight_terms * columns, plan.inputs},
                     bound)) {
-      if (first == 0) return false;
-      // The output may have been the residual, so there is no starting again.
-      fail(ErrorCode::OutOfMemory, launch.operation,
-           "cuBLAS gave up part of the way through; free some memory on ",
-           Device(device_of(bound)));
+      // The output may have been the residual, so the finished columns cannot be done again.
+      check(launch.operation, launch_tiles(plan, first, stream));
+      break;
     }
     check(launch.operation, launch_epilogue(plan,
                                             {first_matrix(products), first, columns,
@@ -125,10 +127,7 @@ bool try_in_tiles(const LinearPlan& plan, const Recipe& recipe, const Launch& la
 
 bool try_cublas(const LinearPlan& plan, const Launch& launch, const Stream& bound) {
   if (plan.inputs == 0 || plan.inputs > kMostInputs || !has_cublas()) return false;
-  const Recipe recipe = recipe_for(plan);
-  // The last is for GPUs before Ampere, which lack bfloat16.
-  return try_in_place(plan, bound) || try_in_tiles(plan, recipe, launch, bound) ||
-         (recipe.dtype == kBFloat16 && try_in_tiles(plan, {}, launch, bound));
+  return try_in_place(plan, bound) || try_in_tiles(plan, launch, bound);
 }
 
 bool try_cublas(const MatmulPlan& plan, const Stream& bound) {

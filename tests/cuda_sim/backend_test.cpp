@@ -225,6 +225,37 @@ TEST_F(CudaSimulated, EachAllocationMayFail) {
   EXPECT_EQ(fail_each_allocation(kGpu), "");
 }
 
+TEST(CudaSimulatedDeathTest, AProductIsFinishedOnceWhereverCublasGivesUp) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto multiply = [] {
+    setenv("PLAIT_CUDA_TILE_KIB", "1", 1);  // three tiles, of 8 columns
+    const Tensor x = ones({9, 32}, {.device = kGpu});
+    const Tensor columns = arange(20, {.dtype = kFloat32});
+    const nn::Weight weight(columns.unsqueeze(1).expand({20, 32}).to(kGpu, kFloat16));
+    static std::int64_t most_products = 0;
+    for (const int tiles : {3, 2, 1, 0}) {
+      const Tensor out = ones({9, 20}, {.device = kGpu});
+      most_products = cuda_sim::counters().cublas_products + tiles;
+      nn::linear(out, x, weight, {.residual = out});
+      if (cuda_sim::counters().cublas_products != most_products) std::exit(1);
+      if (!out.cpu().equal((columns * 32 + 1).expand({9, 20}))) std::exit(2);
+      cuda_sim::set_allocation_hook(
+          [] { return cuda_sim::counters().cublas_products == most_products; });
+      most_products = -1;
+    }
+    std::exit(0);
+  };
+  EXPECT_EXIT(multiply(), testing::ExitedWithCode(0), "");
+}
+
+TEST_F(CudaSimulated, BeforeAmpereAProductIsNotSplitIntoBFloat16Terms) {
+  const Tensor x = ones({9, 8}, {.device = kOtherGpu});
+  const Tensor weight = ones({2, 8}, {.dtype = kBFloat16, .device = kOtherGpu});
+  const Tensor out = empty({9, 2}, {.device = kOtherGpu});
+  EXPECT_EQ(growth(&Counters::launches, [&] { nn::linear(out, x, weight); }), 3);
+  EXPECT_TRUE(is_all(out, 8));
+}
+
 TEST(CudaSimulatedDeathTest, EachAllocationOfTheFirstCallsMayFail) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process
   const auto first_calls = [] {

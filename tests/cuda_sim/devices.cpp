@@ -171,11 +171,14 @@ CUresult cuCtxPopCurrent_v2(CUcontext* /*pctx*/) {
   return CUDA_SUCCESS;
 }
 
+/// The second GPU stands for one from before Ampere.
+static int major_of(int device) { return device == 1 ? 7 : 9; }
+
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   if (!exists(device)) return remember(cudaErrorInvalidDevice);
   *prop = {};
   std::snprintf(prop->name, sizeof(prop->name), "Simulated GPU");
-  prop->major = 9;
+  prop->major = major_of(device);
   prop->totalGlobalMem = kDeviceBytes;
   prop->multiProcessorCount = kMultiprocessors;
   prop->l2CacheSize = 64 << 10;
@@ -184,10 +187,19 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
   if (!exists(device)) return remember(cudaErrorInvalidDevice);
-  if (attr != cudaDevAttrMultiProcessorCount && attr != cudaDevAttrMaxSharedMemoryPerBlockOptin) {
-    fail("this attribute of a device is not simulated");
+  switch (attr) {
+    case cudaDevAttrMultiProcessorCount:
+      *value = kMultiprocessors;
+      break;
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin:
+      *value = kMostSharedBytes;
+      break;
+    case cudaDevAttrComputeCapabilityMajor:
+      *value = major_of(device);
+      break;
+    default:
+      fail("this attribute of a device is not simulated");
   }
-  *value = attr == cudaDevAttrMultiProcessorCount ? kMultiprocessors : kMostSharedBytes;
   return cudaSuccess;
 }
 
