@@ -55,6 +55,7 @@ __device__ inline void start_warp_copy(std::byte* to, const std::byte* from, int
   const int head = before < bytes ? before : bytes;
   const int tail = head + (bytes - head) / kVectorBytes * kVectorBytes;
   to += skew;
+#pragma unroll 1
   for (int at = head + lane * kVectorBytes; at < tail; at += kWarpLanes * kVectorBytes) {
     __pipeline_memcpy_async(to + at, from + at, kVectorBytes);
   }

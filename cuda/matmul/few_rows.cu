@@ -128,20 +128,21 @@ struct Chunks {
   /// A power of two.
   int values;
   int input_bytes, weight_bytes;
+  /// Found by the host, since every warp waits while a chunk of them is fetched.
+  Row x[kRows] = {};
 };
 
-/// Not inlined, as every format's kernel has it.
 template <class Inputs>
-__device__ __attribute__((noinline)) void store_inputs(const LinearPlan& plan, Chunks chunks,
-                                                       std::int64_t first) {
+__device__ void store_inputs(const LinearPlan& plan, const Chunks& chunks, std::int64_t first) {
   const unsigned runs = chunks.values / Run::kLength;
-  for (unsigned i = threadIdx.x; i < plan.rows.numel * runs; i += blockDim.x) {
+  const unsigned all = static_cast<unsigned>(plan.rows.numel) * runs;
+#pragma unroll 1
+  for (unsigned i = threadIdx.x; i < all; i += blockDim.x) {
     const unsigned row = i / runs;
     const unsigned run = i % runs;
     if (first + std::int64_t{run / kWarpLanes * kLeastChunk} >= plan.inputs) continue;
-    Inputs::store(
-        dynamic_shared() + std::size_t{row * chunks.input_bytes}, run,
-        read_run(plan.rows.row(1, row), first + std::int64_t{run * Run::kLength}, plan.inputs));
+    Inputs::store(dynamic_shared() + std::size_t{row * chunks.input_bytes}, run,
+                  read_run(chunks.x[row], first + std::int64_t{run * Run::kLength}, plan.inputs));
   }
 }
 
@@ -154,7 +155,8 @@ template <class Reader, class Inputs>
 
 template <class Reader, class Inputs>
 __global__ void __launch_bounds__(kMostThreads, (kBlocksAtOnce<Reader, Inputs>))
-    few_rows_kernel(const __grid_constant__ LinearPlan plan, const Chunks chunks) {
+    few_rows_kernel(const __grid_constant__ LinearPlan plan,
+                    const __grid_constant__ Chunks chunks) {
   const auto lane = static_cast<int>(threadIdx.x % kWarpLanes);
   const auto warp = static_cast<int>(threadIdx.x / kWarpLanes);
   const auto rows = static_cast<int>(plan.rows.numel);
@@ -223,12 +225,13 @@ cudaError_t launch_as(const LinearPlan& plan, cudaStream_t stream) {
   for (auto values = static_cast<int>(
            std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(longest, kLeastChunk)));
        ; values /= 2) {
-    const Chunks chunks = {
+    Chunks chunks = {
         values, values / 32 * Inputs::kBytesOf32,
         static_cast<int>(round_up(Reader::bytes_of(values), kVectorBytes) + kVectorBytes)};
     const int bytes =
         static_cast<int>(plan.rows.numel) * chunks.input_bytes + 2 * warps * chunks.weight_bytes;
     if (bytes > room && values > kLeastChunk) continue;
+    for (int row = 0; row < plan.rows.numel; ++row) chunks.x[row] = plan.rows.row(1, row);
     return launch_with_shared(few_rows_kernel<Reader, Inputs>,
                               static_cast<unsigned>(ceil_div(plan.outputs, warps)),
                               warps * kWarpLanes, bytes, stream, plan, chunks);

@@ -92,10 +92,11 @@ struct CodeUnit {
         __builtin_assume_aligned(start + unit / kUnits * F::kBytes, kAlignment));
     const unsigned first = unit % kUnits * 32;
 #pragma unroll
-    for (unsigned i = 0; i < 8; ++i) codes[i] = four_codes(block, static_cast<int>(first + 4 * i));
+    for (unsigned i = 0; i < 8; ++i)
+      codes[i] = four_codes(block, F::code(static_cast<int>(first)), static_cast<int>(4 * i));
 #pragma unroll
     for (unsigned half = 0; half < 2; ++half) {
-      const auto group = static_cast<int>((first + 16 * half) / F::kGroup);
+      const auto group = static_cast<int>(first / F::kGroup + 16 * half / F::kGroup);
       if constexpr (F::kScaleIsExponent) {
         const auto e = static_cast<std::uint32_t>(block[F::kScaleAt]);
         scales[half] = bit_cast<float>(e < 2 ? 0x200000U << e : (e - 1) << 23);
@@ -130,8 +131,15 @@ struct CodeUnit {
     return word >> bits.shift & ((1U << bits.count) - 1) * kEachByte;
   }
 
-  __device__ static std::uint32_t four_codes(const std::byte* block, int first) {
-    const Field field = F::code(first);
+  /// Every unit is laid out as a block's first, so a thread works out only where its own starts.
+  __device__ static std::uint32_t four_codes(const std::byte* block, Field start, int first) {
+    const auto moved = [](Bits bits, Bits from, Bits to) {
+      return Bits{to.byte + (bits.byte - from.byte), to.shift + (bits.shift - from.shift),
+                  bits.count};
+    };
+    Field field = F::code(first);
+    field.low = moved(field.low, F::code(0).low, start.low);
+    field.high = moved(field.high, F::code(0).high, start.high);
     std::uint32_t word = four_fields(block, field.low);
     if constexpr (F::kBitPlaneAt != kAbsent) {
       const auto bits =
