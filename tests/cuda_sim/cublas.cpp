@@ -4,6 +4,7 @@
 #include <plait/element_types.h>
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 
 #include "tests/cuda_sim/machine.h"
@@ -56,6 +57,20 @@ struct Matrix {
     if (type == CUDA_R_32F) *reinterpret_cast<float*>(address) = value;
   }
 };
+
+/// As tensor cores sum: eight exact products at a time, each total rounded towards zero.
+float truncated_sum(const Matrix& a, int row, const Matrix& b, int column, int depth) {
+  float sum = 0;
+  for (int first = 0; first < depth; first += 8) {
+    double total = sum;
+    for (int i = first; i < std::min(first + 8, depth); ++i) {
+      total += static_cast<double>(a.read(row, i)) * b.read(i, column);
+    }
+    sum = static_cast<float>(total);
+    if (std::isfinite(sum) && std::abs(sum) > std::abs(total)) sum = std::nextafter(sum, 0.0F);
+  }
+  return sum;
+}
 
 }  // namespace
 
@@ -112,7 +127,11 @@ cublasStatus_t cublasGemmStridedBatchedEx(
     for (int j = 0; j < n; ++j) {
       for (int i = 0; i < m; ++i) {
         float sum = 0;
-        for (int l = 0; l < k; ++l) sum += a.read(i, l) * b.read(l, j);
+        if (Atype == CUDA_R_32F) {
+          for (int l = 0; l < k; ++l) sum += a.read(i, l) * b.read(l, j);
+        } else {
+          sum = truncated_sum(a, i, b, j, k);
+        }
         c.write(i, j, factor * sum + (kept != 0 ? kept * c.read(i, j) : 0));
       }
     }

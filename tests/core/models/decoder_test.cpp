@@ -59,7 +59,7 @@ PLAIT_TEST_ON_EVERY_DEVICE(Decoders);
 
 TEST_P(Decoders, WithACacheMatchTheReferenceWithoutOne) {
   check_pieces({Gpt2, kFloat16}, device(), {4, 2, 1});
-  check_pieces({Llama, kBFloat16}, device(), {9, 1, 1, 3});
+  check_pieces({Llama, kBFloat16}, device(), {9, 1, 1, 1, 3});
   check_pieces({Gemma2, kFloat32}, device(), {5, 1, 2});
 }
 

@@ -1,6 +1,7 @@
 // The bits of each format are checked against the gguf package in tests/peers/test_weights.py. Here
 // the CPU's reading of plain blocks stands for their values.
 
+#include <plait/cu.h>
 #include <plait/functional.h>
 #include <plait/nn/weight.h>
 
@@ -371,6 +372,26 @@ TEST_P(Weights, ASmallBatchTakesLongRowsOfEveryFormat) {
                          reference::linear(Array::of(x), Array::of(values)),
                          tolerance_of(precision)))
         << plain;
+  }
+}
+
+// Only so do blocks compete for a multiprocessor, and a weight take several of cuBLAS's tiles.
+TEST_P(Weights, AGpuMultipliesALayerOfAModelsSizeAsTheCpuDoes) {
+  if (device().is_cpu() || cu::device_properties(CudaDevice(0)).multiprocessors < 10) {
+    GTEST_SKIP() << "it needs a real GPU";
+  }
+  for (const Weight& plain : every_weight(4301, 4352)) {
+    const Tensor values = plain.dequantize();
+    const Weight weight = plain.to(device());
+    for (const std::int64_t rows : {1, 8, 33}) {
+      const Tensor x = inputs_for(values, rows);
+      const Array expected = Array::of(functional::linear(x.cpu(), Weight(values)));
+      for (const Precision precision : {Precision::Exact, Precision::Fast}) {
+        EXPECT_TRUE(is_close(functional::linear(x, weight, {.precision = precision}), expected,
+                             std::max(tolerance_of(precision), 1e-4)))
+            << plain << ", " << rows << " rows, " << to_string(precision);
+      }
+    }
   }
 }
 
