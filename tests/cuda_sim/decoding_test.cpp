@@ -45,13 +45,14 @@ class CudaDecoding : public CudaTest, protected ScratchFiles {
 
 TEST_F(CudaDecoding, AGreedyTokenIsOneLaunchAndOneWaitAndLeavesTheLogitsOnTheGpu) {
   check(Architecture::Gemma2, Precision::Exact, {});
-  EXPECT_EQ(bytes_per_token, 4 + 4 + 8) << "an id and a position go up, and an id comes down";
+  EXPECT_EQ(bytes_per_token, 16 + 8)
+      << "room for two ids and positions goes up, and an id comes down";
 }
 
 TEST_F(CudaDecoding, ADrawnTokenWithPenaltiesCostsOnlyItsRandomNumberMore) {
   check(Architecture::Llama, Precision::Fast,
         {.temperature = 2, .top_k = 9, .top_p = 0.9, .repetition_penalty = 3, .seed = 1});
-  EXPECT_EQ(bytes_per_token, 4 + 4 + 8 + 8);
+  EXPECT_EQ(bytes_per_token, 16 + 8 + 8);
 }
 
 TEST_F(CudaDecoding, LogProbabilitiesComeWithTheSameLaunch) {

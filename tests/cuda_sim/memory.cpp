@@ -124,8 +124,8 @@ cudaError_t enqueue_copy(void* dst, const void* src, std::size_t bytes, cudaStre
   const auto to = reinterpret_cast<std::uintptr_t>(dst);
   const auto from = reinterpret_cast<std::uintptr_t>(src);
   if (to < from + bytes && from < to + bytes) fail("the two ranges of a memcpy overlap");
-  if (device_of(dst) != device_of(src)) machine().counters.bus_bytes += std::int64_t(bytes);
   return enqueue(stream, [=] {
+    if (device_of(dst) != device_of(src)) machine().counters.bus_bytes += std::int64_t(bytes);
     expose_devices(kAllDevices);
     touch(src, bytes, false);
     touch(dst, bytes, true);
