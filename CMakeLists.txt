@@ -24,7 +24,6 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 
-include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 find_package(Threads REQUIRED)
@@ -62,10 +61,12 @@ foreach(target plait_host plait)
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>
            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
     PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${target} PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endforeach()
+# Only the objects, which need Highway's headers: nothing links its library.
+target_link_libraries(plait_host PRIVATE hwy::hwy)
 target_precompile_headers(plait_host PRIVATE <plait/tensor.h> <algorithm> <cmath> <mutex> <vector>)
 target_compile_options(plait_host PRIVATE
   # Results must not depend on a parent project's -ffast-math, or on whether the machine has FMA.
@@ -81,7 +82,8 @@ endif()
 function(plait_library target)
   set_target_properties(${target} PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+    DEFINE_SYMBOL "")  # so that a shared build has the static one's objects, to ccache too
   if(BUILD_SHARED_LIBS AND CMAKE_SYSTEM_NAME STREQUAL Linux)
     set(exports ${PROJECT_SOURCE_DIR}/core/exports.map)
     target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}")
@@ -89,7 +91,6 @@ function(plait_library target)
   endif()
 endfunction()
 plait_library(plait)
-set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/plait)
 
 add_subdirectory(core)
 add_subdirectory(cpu)
@@ -123,11 +124,7 @@ if(PLAIT_BUILD_PYTHON)
   add_subdirectory(tools/python)
 endif()
 
-install(TARGETS plait EXPORT plait-targets)
-install(DIRECTORY core/include/plait TYPE INCLUDE)
-install(EXPORT plait-targets NAMESPACE plait:: DESTINATION ${package_dir})
-get_target_property(PLAIT_LIBRARY_TYPE plait TYPE)
-configure_package_config_file(core/plait-config.cmake.in plait-config.cmake INSTALL_DESTINATION ${package_dir})
-write_basic_package_version_file(plait-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/plait-config.cmake ${PROJECT_BINARY_DIR}/plait-config-version.cmake
-  DESTINATION ${package_dir})
+add_subdirectory(core/package)
+if(PROJECT_IS_TOP_LEVEL)  # a parent project has its own say in CPack
+  include(core/package/deb.cmake)
+endif()

@@ -88,12 +88,12 @@ def main() -> None:
         print_calls([build / "bin" / "plait_bench", work / "calls"])
 
         headers = [f"-I{HERE.parent / 'core' / 'include'}"]
-        own = compile_and_start(work / "own", PLAIT_PROGRAM, headers, [archive, "-lhwy"], 3)
+        own = compile_and_start(work / "own", PLAIT_PROGRAM, headers, [archive], 3)
         other = compile_and_start(work / "other", TORCH_PROGRAM, TORCH_HEADERS, TORCH_LIBRARIES, 1)
         print_row("compile one file, s", own[0], other[0])
         print_row("start to exit, ms", own[1] * 1e3, other[1] * 1e3)
 
-        whole = ["-Wl,--whole-archive", archive, "-Wl,--no-whole-archive", "-lhwy"]
+        whole = ["-Wl,--whole-archive", archive, "-Wl,--no-whole-archive"]
         run(*CXX, "-shared", "-s", *whole, "-o", work / "libplait.so")
         size = (work / "libplait.so").stat().st_size / 1e6
         print_row("stripped library, MB", size, megabytes_loaded(work / "other", "torch|c10"))

@@ -28,12 +28,3 @@ target_precompile_headers(plait_models PRIVATE <plait/message.h> <algorithm> <fi
 plait_glob(interpreter src/template/*.cpp src/chat_template.cpp src/json_value.cpp)
 set_source_files_properties(${interpreter} PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
-
-# The installed package looks first where the build found them.
-cmake_path(GET PLAIT_pcre2-8_LIBRARY PARENT_PATH pcre2_folder)
-cmake_path(GET PLAIT_utf8proc_LIBRARY PARENT_PATH utf8proc_folder)
-set(plait_models_hints ${pcre2_folder} ${utf8proc_folder} PARENT_SCOPE)
-install(TARGETS plait_models EXPORT plait-models-targets)
-install(DIRECTORY include/plait TYPE INCLUDE)
-install(EXPORT plait-models-targets NAMESPACE plait:: DESTINATION ${package_dir})
-install(FILES dependencies.cmake DESTINATION ${package_dir} RENAME plait-models-dependencies.cmake)

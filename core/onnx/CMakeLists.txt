@@ -24,7 +24,3 @@ set_source_files_properties(src/operators/detection.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O2> SKIP_PRECOMPILE_HEADERS ON)
 target_precompile_headers(plait_onnx PRIVATE <plait/functional.h> <plait/message.h> <algorithm> <any>
   <cmath> <filesystem> <functional> <map> <numeric> <unordered_map>)
-
-install(TARGETS plait_onnx EXPORT plait-onnx-targets)
-install(DIRECTORY include/plait TYPE INCLUDE)
-install(EXPORT plait-onnx-targets NAMESPACE plait:: DESTINATION ${package_dir})

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "core/src/base/message.h"
+#include "cpu/simd/machine.h"
 
 namespace plait {
 namespace {
@@ -17,7 +18,7 @@ std::atomic<std::int64_t> chosen{0};  // 0 until first needed
 std::int64_t best_of(std::int64_t targets) { return targets & -targets; }
 
 std::int64_t usable_targets() {
-  return (hwy::SupportedTargets() & HWY_TARGETS) | HWY_STATIC_TARGET;
+  return (cpu::targets_of_machine() & HWY_TARGETS) | HWY_STATIC_TARGET;
 }
 
 /// Of `targets`, the one with this name in any case; or 0.

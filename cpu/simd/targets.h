@@ -29,3 +29,9 @@
                                   HWY_CHOSEN_TARGET_MASK_SCALAR)];                         \
   }()
 #endif
+
+// Highway's assertions are all that would still call into its library, which plait does not link.
+#if HWY_IS_DEBUG_BUILD
+#undef HWY_ABORT
+#define HWY_ABORT(...) __builtin_trap()
+#endif

@@ -1,6 +1,12 @@
 # A program of someone else's. It takes plait from a folder, from a git URL, or else as installed.
 cmake_minimum_required(VERSION 3.22)
-project(plait_user LANGUAGES CXX)
+project(plait_user LANGUAGES C CXX)
+
+foreach(component ${COMPONENTS})
+  string(TOUPPER ${component} name)
+  set(PLAIT_BUILD_${name} ON)
+  list(APPEND asked plait_${component})
+endforeach()
 
 if(PLAIT_FOLDER)
   add_subdirectory(${PLAIT_FOLDER} plait)
@@ -12,20 +18,20 @@ elseif(PLAIT_URL)
     PATCH_COMMAND ${CMAKE_COMMAND} -E make_directory build/fetched)
   FetchContent_MakeAvailable(plait)
 else()
-  find_package(plait 0.1 REQUIRED)
+  find_package(plait 0.1 REQUIRED ${COMPONENTS})
 endif()
-foreach(unasked plait_models plait_onnx plait_cli plait_tests plait_bench)
-  if(TARGET ${unasked})
-    message(FATAL_ERROR "plait brought ${unasked} into a project that wants only the library")
+foreach(target plait_models plait_onnx plait_c plait_cli plait_tests plait_bench)
+  if(TARGET ${target} AND NOT target IN_LIST asked)
+    message(FATAL_ERROR "plait brought ${target} into a project that did not ask for it")
   endif()
 endforeach()
 
 # Headers of imported targets count as the system's, which would hide their warnings.
 set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)
 add_compile_options(-Wall -Wextra -Werror)
-link_libraries(plait::plait)
 
 add_executable(user user.cpp)
+target_link_libraries(user PRIVATE plait::plait)
 
 # A plugin, which needs a static plait to be position-independent. It includes every public header
 # but the adapters, which need another library's.
@@ -38,6 +44,7 @@ list(JOIN includes "" includes)
 file(CONFIGURE OUTPUT plugin.cpp
   CONTENT "${includes}plait::Tensor make() { return plait::zeros({2, 3}).clone(); }\n")
 add_library(plugin MODULE ${PROJECT_BINARY_DIR}/plugin.cpp)
+target_link_libraries(plugin PRIVATE plait::plait)
 target_link_options(plugin PRIVATE LINKER:--no-undefined)
 
 enable_testing()
@@ -45,16 +52,12 @@ add_test(NAME user COMMAND user)
 set_tests_properties(user PROPERTIES PASS_REGULAR_EXPRESSION
   "^..10, 11, 12, 13.,\n .20, 21, 22, 23.,\n .30, 31, 32, 33.. f16.3, 4.\n$")
 
-if(WITH_MODELS)
-  find_package(plait 0.1 REQUIRED COMPONENTS models)
-  add_executable(models_user models_user.cpp)
-  target_link_libraries(models_user PRIVATE plait::models)
-  add_test(NAME models_user COMMAND models_user)
-endif()
-
-if(WITH_ONNX)
-  find_package(plait 0.1 REQUIRED COMPONENTS onnx)
-  add_executable(onnx_user onnx_user.cpp)
-  target_link_libraries(onnx_user PRIVATE plait::onnx)
-  add_test(NAME onnx_user COMMAND onnx_user)
-endif()
+foreach(component ${COMPONENTS})
+  file(GLOB source ${component}_user.c*)
+  add_executable(${component}_user ${source})
+  target_link_libraries(${component}_user PRIVATE plait::${component})
+  add_test(NAME ${component}_user COMMAND ${component}_user)
+  if(NOT component STREQUAL onnx)
+    set_tests_properties(${component}_user PROPERTIES PASS_REGULAR_EXPRESSION "^, two, thré\n$")
+  endif()
+endforeach()

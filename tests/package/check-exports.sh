@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # check-exports.sh LIBRARY...: fails if a shared plait exports a symbol that the public headers do not
-# declare. The tests, linked to the same library, show that none is missing.
+# declare; the Python module may export its entry. The tests, linked to the same library, show that none
+# is missing.
 set -euo pipefail
 headers=("$(dirname "$0")"/../../core/{,*/}include)
 
@@ -14,10 +15,11 @@ awk '
     for (n = split($0, words, /[^A-Za-z0-9_]+/); n > 0; n--) declared[words[n]]
     next
   }
+  $0 == "PyInit__core" { next }
   {
     name = $0
     sub(/^(typeinfo name|typeinfo|vtable) for /, "", name)
-    public = name ~ /^plait::/
+    public = name ~ /^plait(::|_)/
     sub(/(::operator[^a-z_]|[[(<]).*/, "", name)
     for (n = split(name, parts, /::~?/); n > 0; n--) {
       if (!(parts[n] in declared) || parts[n] in opaque) public = 0

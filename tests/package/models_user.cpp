@@ -1,11 +1,17 @@
-// A program of someone else's, on plait::models.
-#include <plait/models/tokenizer.h>
+// A program of someone else's, on plait::models. It leaves its model for the other programs.
+#include <plait/models/chat.h>
 
-#include <fstream>
+#include <iostream>
+
+#include "../core/models/scripted_model.h"
 
 int main() {
   std::ofstream("tokenizer.json") << R"({"normalizer": {"type": "NFKC"},
     "pre_tokenizer": {"type": "Split", "pattern": {"Regex": "\\s"}, "behavior": "Removed"},
     "model": {"vocab": {"f": 0, "i": 1, "fi": 2}, "merges": ["f i"]}})";
-  return plait::models::Tokenizer::load(".").encode("ﬁ f") == std::vector{2, 0} ? 0 : 1;
+  if (plait::models::Tokenizer::load(".").encode("ﬁ f") != std::vector{2, 0}) return 1;
+
+  plait::test::save_scripted_model("model");
+  plait::models::Chat chat(plait::models::LanguageModel::load("model"));
+  std::cout << chat.send("Count on from one").text << '\n';
 }

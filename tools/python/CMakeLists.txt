@@ -61,20 +61,23 @@ if(PLAIT_BUILD_ONNX)
   set_property(SOURCE module.cpp APPEND PROPERTY COMPILE_DEFINITIONS PLAIT_WITH_ONNX)
   list(APPEND modules onnx)
 endif()
+if(PLAIT_BUILD_TOOLS)
+  target_sources(plait_extension PRIVATE command.cpp $<TARGET_OBJECTS:plait_commands>)
+  set_property(SOURCE module.cpp APPEND PROPERTY COMPILE_DEFINITIONS PLAIT_WITH_COMMAND)
+endif()
 set_source_files_properties(module.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_sources(plait_extension PRIVATE thread_exit.cpp)
   target_link_options(plait_extension PRIVATE
     LINKER:--wrap=__gxx_personality_v0  # for thread_exit.cpp
-    # Keeps the static CUDA runtime and plait's own symbols apart from other extensions' copies.
-    LINKER:--exclude-libs,ALL
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
     # A RUNPATH would hide conda's libstdc++, and the system's older one breaks `import torch`.
     LINKER:--disable-new-dtags)
 endif()
 set_target_properties(plait_extension PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
 
-foreach(file __init__.py py.typed typing.py)
+foreach(file __init__.py __main__.py py.typed typing.py)
   configure_file(plait/${file} ${package}/${file} COPYONLY)
 endforeach()
 
@@ -89,9 +92,9 @@ install(TARGETS plait_extension LIBRARY DESTINATION plait COMPONENT python EXCLU
 install(DIRECTORY plait/ DESTINATION plait COMPONENT python EXCLUDE_FROM_ALL PATTERN __pycache__ EXCLUDE)
 install(FILES ${stubs} DESTINATION plait COMPONENT python EXCLUDE_FROM_ALL)
 
-# Distributions ship these libraries only as shared ones. The wheel carries copies, so that it works on
-# machines that have none. A copy gets a name of its own: the loader keeps one library per soname,
-# and would give plait another package's version, or that package plait's.
+# The wheel carries copies of these libraries, so that it works on machines that have none. A copy gets
+# a name of its own: the loader keeps one library per soname, and would give plait another package's
+# version, or that package plait's.
 function(carry_in_wheel target copy)
   get_target_property(file ${target} LOCATION)
   if(NOT SKBUILD OR NOT file MATCHES "\\.so(\\.[0-9]+)*$")
@@ -111,7 +114,6 @@ function(carry_in_wheel target copy)
     endforeach()" COMPONENT python EXCLUDE_FROM_ALL)
 endfunction()
 
-carry_in_wheel(hwy::hwy libhwy-plait.so)
 if(PLAIT_BUILD_MODELS)
   carry_in_wheel(plait::pcre2-8 libpcre2-plait.so)
   carry_in_wheel(plait::utf8proc libutf8proc-plait.so)

@@ -39,6 +39,7 @@ void bind_borrow(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_onnx(nb::module_& module);
+void bind_command(nb::module_& module);
 void bind_nn(nb::module_& module);
 /// Into the submodule `nn`.
 void bind_weight(nb::module_& ops);

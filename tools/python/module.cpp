@@ -34,4 +34,7 @@ NB_MODULE(_core, module) {
 #ifdef PLAIT_WITH_ONNX
   bind_onnx(module);
 #endif
+#ifdef PLAIT_WITH_COMMAND
+  bind_command(module);
+#endif
 }

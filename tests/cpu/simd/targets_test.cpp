@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "cpu/simd/machine.h"
 #include "tests/support/expect_error.h"
 
 namespace plait::test {
@@ -40,13 +41,9 @@ TEST_F(HostsHighway, NeitherChangesNorIsChangedByTheChoiceOfPlait) {
   }
 }
 
-TEST(HostsHighwayDeathTest, MayReportOnlyTargetsThatPlaitLacks) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");  // a new process, which has not chosen yet
-  const auto first_use = [] {
-    hwy::SetSupportedTargetsForTest(HWY_AVX3);
-    _exit(computes() && simd_targets() == std::vector{simd_target()} ? 0 : 1);
-  };
-  EXPECT_EXIT(first_use(), ::testing::ExitedWithCode(0), "");
+TEST(SimdTarget, IsOneThatHighwayFindsToo) {
+  const std::int64_t known = HWY_ARCH_X86 ? HWY_AVX2 | HWY_SSE4 : HWY_NEON;
+  EXPECT_EQ(cpu::targets_of_machine(), hwy::SupportedTargets() & known);
 }
 
 TEST(SimdTargetDeathTest, IsCappedByTheEnvironment) {

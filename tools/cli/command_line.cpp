@@ -1,4 +1,4 @@
-// The command line.
+#include "tools/cli/command_line.h"
 
 #include <sys/resource.h>
 
@@ -228,10 +228,8 @@ int run(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace plait::cli
 
-int main(int argc, char** argv) {
-  using namespace plait::cli;
+int run_command_line(int argc, char** argv) {
   try {
     prepare_process();
     const int status = run(argc, argv);
@@ -244,3 +242,5 @@ int main(int argc, char** argv) {
   }
   return kFailure;
 }
+
+}  // namespace plait::cli
