@@ -107,7 +107,9 @@ endif()
 
 if(PLAIT_BUILD_TOOLS)
   add_subdirectory(tools/cli)
-  add_subdirectory(tools/examples)
+  if(NOT SKBUILD)  # a wheel has the command alone
+    add_subdirectory(tools/examples)
+  endif()
 endif()
 if(PLAIT_BUILD_TESTS)
   enable_testing()

@@ -13,5 +13,5 @@ int main() {
 
   plait::test::save_scripted_model("model");
   plait::models::Chat chat(plait::models::LanguageModel::load("model"));
-  std::cout << chat.send("Count on from one").text << '\n';
+  std::cout << chat.send("Count on from one") << '\n';
 }
