@@ -56,6 +56,7 @@ foreach(component ${COMPONENTS})
   file(GLOB source ${component}_user.c*)
   add_executable(${component}_user ${source})
   target_link_libraries(${component}_user PRIVATE plait::${component})
+  target_include_directories(${component}_user PRIVATE ../..)  # for the tiny model
   add_test(NAME ${component}_user COMMAND ${component}_user)
   if(NOT component STREQUAL onnx)
     set_tests_properties(${component}_user PROPERTIES PASS_REGULAR_EXPRESSION "^, two, thré\n$")

@@ -28,7 +28,7 @@ fi
 
 # by_pkg_config COMPILER SOURCE PACKAGE OUTPUT
 by_pkg_config() {
-  "$1" -c "$here/$2" -Wall -Werror $(pkg-config --cflags "$3") -o program.o
+  "$1" -c "$here/$2" -I"$here/../.." -Wall -Werror $(pkg-config --cflags "$3") -o program.o
   "$1" program.o $(pkg-config --libs "$3") -o dynamic
   "$1" -static program.o $(pkg-config --static --libs "$3") -o static
   LD_LIBRARY_PATH=$libraries prints "$4" ./dynamic

@@ -3,7 +3,7 @@
 
 #include <iostream>
 
-#include "../core/models/scripted_model.h"
+#include "tests/core/models/scripted_model.h"
 
 int main() {
   std::ofstream("tokenizer.json") << R"({"normalizer": {"type": "NFKC"},
