@@ -23,14 +23,14 @@ dpkg-deb --extract "${deb[0]}" deb
 mkdir hub
 printf '#!/bin/sh\necho "%s"\n' "$work/model" >hub/hf
 chmod +x hub/hf
-PATH=$work/hub prints "$answer" deb/usr/bin/plait generate owner/model 'Count on'
-PATH=$work/none refuses 'pip install huggingface_hub' deb/usr/bin/plait generate owner/model 'Count on'
+prints "$answer" env PATH="$work/hub" deb/usr/bin/plait generate owner/model 'Count on'
+refuses 'pip install huggingface_hub' env PATH=/none deb/usr/bin/plait generate owner/model 'Count on'
 
 # answers_in ENVIRONMENT PIP_ARGUMENT...
 answers_in() {
   "$builder/python" -m venv --without-pip "$1"
   "$builder/pip" --python "$1/bin/python" install --quiet --no-index "${@:2}"
-  PATH=$work/$1/bin prints "$answer" plait generate model 'Count on'
+  prints "$answer" env PATH="$work/$1/bin" plait generate model 'Count on'
   prints "$answer" "$1/bin/python" -c 'import plait
 assert plait.onnx.Model
 print(plait.models.LanguageModel.load("model").generate("one"))'

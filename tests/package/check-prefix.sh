@@ -11,7 +11,7 @@ libraries=$(pkg-config --variable=libdir plait)
 
 "$here/check-exports.sh" "$libraries"/libplait*.so
 
-configure() { cmake -S "$here" -B "$1" -DCMAKE_PREFIX_PATH="$prefix" --log-level=WARNING "${@:2}"; }
+configure() { cmake -S "$here" -B "$1" -DCMAKE_PREFIX_PATH="$prefix" --no-warn-unused-cli "${@:2}"; }
 configure build -DCOMPONENTS='models;onnx;c' >/dev/null
 cmake --build build
 ctest --test-dir build --output-on-failure --no-tests=error
