@@ -37,7 +37,7 @@ print(plait.models.LanguageModel.load("model").generate("one"))'
 }
 
 "$builder/pip" install --quiet auditwheel
-PATH=$builder:$PATH auditwheel repair --strip --wheel-dir repaired "$root"/build/ci-python/plait-*.whl
+PATH=$builder:$PATH auditwheel repair --wheel-dir repaired "$root"/build/ci-python/plait-*.whl
 answers_in from-wheel repaired/plait-*-manylinux_*.whl
 
 # An isolated build would have its tools at a new path each time, and so miss ccache.
