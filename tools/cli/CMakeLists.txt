@@ -3,12 +3,16 @@ find_package(CLI11 2.1 CONFIG REQUIRED)
 add_executable(plait_cli
   bench.cpp
   convert.cpp
+  diff.cpp
+  errors.cpp
   explain.cpp
   info.cpp
   inspect.cpp
   main.cpp
   progress.cpp
+  statistics.cpp
   text.cpp
+  values.cpp
   view_step.cpp
 )
 target_link_libraries(plait_cli PRIVATE plait::plait CLI11::CLI11)

@@ -15,7 +15,17 @@ namespace plait::cli {
 
 void info();
 
-void inspect(const std::filesystem::path& path, bool as_json);
+void inspect(const std::filesystem::path& path, bool as_json, bool with_statistics);
+
+struct DiffOptions {
+  /// The tolerances. With either, dtypes may differ too.
+  std::optional<double> absolute = {}, relative = {};
+  bool as_json = false;
+};
+
+/// Whether the two checkpoints are the same.
+bool diff(const std::filesystem::path& a, const std::filesystem::path& b,
+          const DiffOptions& options);
 
 void convert(const std::filesystem::path& input, const std::filesystem::path& output,
              io::ConvertOptions options);

@@ -1,12 +1,16 @@
+#include <plait/io/file_format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <iostream>
 #include <map>
+#include <utility>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/text.h"
+#include "tools/cli/values.h"
 
 #ifdef PLAIT_HAS_MODELS
 #include <plait/models/convert.h>
@@ -72,7 +76,23 @@ void print_misfits(const ConvertReport& report, WeightFormat wanted) {
             << quote(report.unquantized[0]) << '\n';
 }
 
-void print_report(const ConvertReport& report, const io::ConvertOptions& options, double seconds) {
+struct Result {
+  ConvertReport report = {};
+  bool is_folder = false;
+  std::vector<std::filesystem::path> left_out = {};
+  std::string warning = {};
+};
+
+void print_left_out(const std::vector<std::filesystem::path>& paths) {
+  const char* separator = "neither converted nor copied: ";
+  for (const std::filesystem::path& path : paths) {
+    std::cout << std::exchange(separator, ", ") << quote(path.native());
+  }
+  if (!paths.empty()) std::cout << '\n';
+}
+
+void print_report(const Result& outcome, const io::ConvertOptions& options, double seconds) {
+  const ConvertReport& report = outcome.report;
   std::cout << format_count(report.tensors, "tensor");
   for (const auto& [result, count] : count_results(report, options)) {
     std::cout << ", " << format_count(count) << " converted to " << result;
@@ -82,12 +102,16 @@ void print_report(const ConvertReport& report, const io::ConvertOptions& options
             << format_fixed(seconds, 2) << " s\n";
   if (!report.dropped.empty()) {
     std::cout << "applied the input's scales and dropped "
-              << format_count(std::ssize(report.dropped), "scale tensor") << "; "
-              << (options.scale ? "update" : "remove")
-              << " any quantization_config in config.json\n";
+              << format_count(std::ssize(report.dropped), "scale tensor");
+    if (!outcome.is_folder) {
+      std::cout << "; " << (options.scale ? "update" : "remove")
+                << " any quantization_config in config.json";
+    }
+    std::cout << '\n';
   }
   if (options.weights) print_misfits(report, *options.weights);
   if (std::ranges::any_of(report.converted, is_quantized)) print_rounding_error(report);
+  print_left_out(outcome.left_out);
   std::cout.flush();
 }
 
@@ -112,23 +136,37 @@ void warn_of_overflows(const ConvertReport& report, ScalarType dtype) {
                 (is_float8_type(dtype) ? "; --scale channel avoids that" : ""));
 }
 
-/// `warning` is left empty unless there is one.
-ConvertReport convert_file_or_model(const std::filesystem::path& input,
-                                    const std::filesystem::path& output,
-                                    const io::ConvertOptions& options,
-                                    [[maybe_unused]] std::string& warning) {
 #ifdef PLAIT_HAS_MODELS
-  std::error_code ignored;
-  if (std::filesystem::is_directory(input, ignored) && output.extension() == ".gguf") {
-    const auto [report, context] = models::convert_to_gguf(input, output, options);
-    if (context) {
-      warning = "warning: llama.cpp lacks this model's sliding window, so the file limits it to " +
-                format_count(*context, "token") + "; plait has no such limit";
-    }
-    return report;
+Result convert_model(const std::filesystem::path& folder, const std::filesystem::path& output,
+                     const io::ConvertOptions& options) {
+  if (io::format_from_name(output) != io::FileFormat::Gguf) {
+    auto [report, left_out] = models::convert_folder(folder, output, options);
+    return {std::move(report), true, std::move(left_out)};
+  }
+  auto [report, context] = models::convert_to_gguf(folder, output, options);
+  Result result = {std::move(report)};
+  if (context) {
+    result.warning =
+        "warning: llama.cpp lacks this model's sliding window, so the file limits it to " +
+        format_count(*context, "token") + "; plait has no such limit";
+  }
+  return result;
+}
+#endif
+
+Result convert_file_or_model(const std::filesystem::path& input,
+                             const std::filesystem::path& output,
+                             const io::ConvertOptions& options) {
+  const std::optional<io::FileFormat> named = io::format_from_name(output);
+  if (named && named != io::FileFormat::Gguf) {
+    return {io::convert_checkpoint(checkpoint_file(input), output, options)};
+  }
+#ifdef PLAIT_HAS_MODELS
+  if (std::error_code ignored; std::filesystem::is_directory(input, ignored)) {
+    return convert_model(input, output, options);
   }
 #endif
-  return io::convert_checkpoint(input, output, options);
+  return {io::convert_checkpoint(input, output, options)};
 }
 
 }  // namespace
@@ -138,13 +176,13 @@ void convert(const std::filesystem::path& input, const std::filesystem::path& ou
   cpu_allocator()->set_cache_limit(kCacheBytes);
   Progress progress;
   options.progress = [&](const io::ConvertProgress& now) { progress.update(now); };
-  std::string warning;
-  const ConvertReport report = convert_file_or_model(input, output, options, warning);
+  const Result result = convert_file_or_model(input, output, options);
+  const ConvertReport& report = result.report;
   progress.erase();
 
   std::cout << "wrote " << quote(output.native()) << ": ";
-  print_report(report, options, progress.seconds());
-  if (!warning.empty()) print_message(warning);
+  print_report(result, options, progress.seconds());
+  if (!result.warning.empty()) print_message(result.warning);
   if (options.dtype) warn_of_overflows(report, *options.dtype);
   if (options.scale && report.converted.empty()) {
     print_message("warning: --scale found no matrix to convert");

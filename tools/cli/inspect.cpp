@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/statistics.h"
 #include "tools/cli/text.h"
 
 namespace plait::cli {
@@ -74,6 +75,7 @@ struct Listing {
   std::int64_t gguf_parts = 0;
   io::GgufMetadata metadata;  // only strings, unless it is a GGUF file
   std::vector<Row> rows;
+  std::optional<std::map<std::string, Statistics>> statistics;
 };
 
 struct Total {
@@ -140,6 +142,28 @@ std::string to_json(const io::GgufValue& value) {
   return std::isfinite(value.number().value_or(0)) ? to_string(value) : "null";
 }
 
+std::vector<std::string> statistics_cells(const std::map<std::string, Statistics>& all,
+                                          const std::string& name) {
+  const auto found = all.find(name);
+  if (found == all.end()) return {"-", "-", "-", "-", "-"};
+  const Statistics& own = found->second;
+  const auto cell = [&](Exact value, bool is_integer) {
+    return own.finite > 0 ? format_value(value, is_integer) : "-";
+  };
+  return {cell(own.min, own.is_integer), cell(own.max, own.is_integer), cell(own.mean(), false),
+          format_count(own.nans), format_count(own.infinities)};
+}
+
+std::string statistics_json(const std::map<std::string, Statistics>& all, const std::string& name) {
+  const auto found = all.find(name);
+  if (found == all.end()) return "null";
+  const Statistics& own = found->second;
+  return "{\"min\": " + json_number(own.min) + ", \"max\": " + json_number(own.max) +
+         ", \"mean\": " + json_number(own.mean()) + ", \"nan\": " + std::to_string(own.nans) +
+         ", \"inf\": " + std::to_string(own.infinities) +
+         (own.is_scaled ? ", \"scaled\": true}" : "}");
+}
+
 void print_text(const std::filesystem::path& path, const Listing& listing) {
   std::cout << printable(path.native()) << ": " << describe_format(listing) << '\n';
   for (const auto& [key, value] : listing.metadata) {
@@ -147,16 +171,22 @@ void print_text(const std::filesystem::path& path, const Listing& listing) {
   }
   // The name comes last, where neither its length nor its script can upset the columns.
   Table tensors = {{"dtype", "shape", "size", "name"}};
+  if (listing.statistics)
+    tensors[0].insert(tensors[0].end() - 1, {"min", "max", "mean", "NaN", "inf"});
   std::map<std::string, Total> by_dtype;
   Total total;
   for (const Row& row : listing.rows) {
     tensors.push_back({printable(row.dtype), to_string(row.sizes),
                        format_bytes(static_cast<double>(row.nbytes)), printable(row.name)});
+    if (listing.statistics) {
+      const std::vector<std::string> cells = statistics_cells(*listing.statistics, row.name);
+      tensors.back().insert(tensors.back().end() - 1, cells.begin(), cells.end());
+    }
     by_dtype[row.dtype].add(row);
     total.add(row);
   }
   std::cout << '\n';
-  print_table(tensors, "llrl");
+  print_table(tensors, listing.statistics ? "llrrrrrrl" : "llrl");
 
   Table totals;
   if (by_dtype.size() > 1) {
@@ -189,6 +219,9 @@ void print_json(const Listing& listing) {
     if (const auto& index = listing.index) {
       std::cout << ", \"shard\": " << quote(index->shards[row.shard].path.native());
     }
+    if (listing.statistics) {
+      std::cout << ", \"stats\": " << statistics_json(*listing.statistics, row.name);
+    }
     std::cout << '}';
     total.add(row);
   }
@@ -198,12 +231,14 @@ void print_json(const Listing& listing) {
 
 }  // namespace
 
-void inspect(const std::filesystem::path& path, bool as_json) {
-  const Listing listing(path);
+void inspect(const std::filesystem::path& path, bool as_json, bool with_statistics) {
+  const std::filesystem::path file = checkpoint_file(path);
+  Listing listing(file);
+  if (with_statistics) listing.statistics = gather_statistics(file);
   if (as_json) {
     print_json(listing);
   } else {
-    print_text(path, listing);
+    print_text(file, listing);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <cmath>
 #include <csignal>
 #include <iostream>
 #include <map>
@@ -18,13 +19,22 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kUsageError = 2;
+// As diff(1) has them.
+constexpr int kDifferent = 1;
+constexpr int kCannotCompare = 2;
+
+struct ExitStatuses {
+  int done = 0;
+  int failed = kFailure;
+};
 
 constexpr const char* kExamples = R"(Examples:
   plait generate HuggingFaceTB/SmolLM2-135M-Instruct "What is the capital of France?"
   plait run model.onnx --input image=x.npy --output y.safetensors
-  plait inspect model.safetensors
+  plait inspect model.safetensors --stats
   plait convert model.safetensors out.safetensors --dtype bfloat16
-  plait convert model.safetensors out.safetensors --dtype float8_e4m3fn --scale channel
+  plait convert model/ fp8/ --dtype float8_e4m3fn --scale channel --max-shard-size 2GB
+  plait diff model/ fp8/
   plait convert model.gguf out.gguf --weights q4_k
   plait explain 'f32[8,3,224,224]' --permute 0,2,3,1
   plait bench 'f32[4096,4096]' --transpose 0,1 --dtype bf16)";
@@ -45,17 +55,55 @@ std::optional<nn::WeightFormat> given_weights(const CLI::App& command) {
   return text ? std::optional(nn::parse_weight_format(*text)) : std::nullopt;
 }
 
+std::optional<std::int64_t> given_shard_size(const CLI::App& command) {
+  const std::optional<std::string> text = given(command, "--max-shard-size");
+  if (!text) return std::nullopt;
+  const std::optional<std::int64_t> size = *text == "none" ? INT64_MAX : parse_bytes(*text);
+  if (size.value_or(0) > 0) return size;
+  throw CLI::ValidationError("--max-shard-size",
+                             quote(*text) + " is not a size such as 500MB or 2GiB, or none");
+}
+
+std::optional<double> given_tolerance(const CLI::App& command, const char* name) {
+  const std::optional<double> value = given<double>(command, name);
+  if (!value || (*value >= 0 && std::isfinite(*value))) return value;
+  throw CLI::ValidationError(name, "it must be finite, and not negative");
+}
+
 void add_inspect(CLI::App& app) {
   CLI::App* command = app.add_subcommand("inspect", "List a file's tensors and metadata");
-  add_text(command, "FILE", "", "A .safetensors, .gguf, .npy or .onnx file, or an index of shards")
+  add_text(command, "FILE", "",
+           "A .safetensors, .gguf, .npy or .onnx file, an index, or a model's folder")
       ->required();
   command->add_flag("--json")->description("Print JSON instead of a table");
+  command->add_flag("--stats")->description("Add each tensor's range, mean, NaNs and infinities");
   command->callback([command] {
+    const bool with_statistics = command->count("--stats") > 0;
     const std::string path = given(*command, "FILE").value_or("");
 #ifdef PLAIT_HAS_ONNX
-    if (is_graph(path)) return inspect_graph(path, command->count("--json") > 0);
+    if (is_graph(path)) {
+      if (with_statistics) throw CLI::ValidationError("--stats", "it does not read ONNX files");
+      return inspect_graph(path, command->count("--json") > 0);
+    }
 #endif
-    inspect(path, command->count("--json") > 0);
+    inspect(path, command->count("--json") > 0, with_statistics);
+  });
+}
+
+void add_diff(CLI::App& app, ExitStatuses& statuses) {
+  CLI::App* command = app.add_subcommand("diff", "Compare the tensors of two checkpoints");
+  add_text(command, "A", "", "A .safetensors, .gguf or .npy file, an index, or a model's folder")
+      ->required();
+  add_text(command, "B", "", "Another, whose errors are measured against A")->required();
+  add_text(command, "--atol", "X", "Allow |b - a| up to atol + rtol |a|, and other dtypes");
+  add_text(command, "--rtol", "X", "Each is 0 unless given");
+  command->add_flag("--json")->description("Print JSON, for every tensor");
+  command->callback([command, &statuses] {
+    statuses.failed = kCannotCompare;
+    const bool are_same = diff(given(*command, "A").value_or(""), given(*command, "B").value_or(""),
+                               {given_tolerance(*command, "--atol"),
+                                given_tolerance(*command, "--rtol"), command->count("--json") > 0});
+    if (!are_same) statuses.done = kDifferent;
   });
 }
 
@@ -82,10 +130,11 @@ void add_run(CLI::App& app) {
 
 void add_convert(CLI::App& app) {
   CLI::App* command =
-      app.add_subcommand("convert", "Rewrite a file in another floating dtype or another format");
+      app.add_subcommand("convert", "Rewrite a file or a model in another dtype, format or shards");
   add_text(command, "IN", "", "A .safetensors, .gguf or .npy file, an index, or a model's folder")
       ->required();
-  add_text(command, "OUT", "", "Ends in .safetensors, .index.json, .gguf or .npy; may be IN")
+  add_text(command, "OUT", "",
+           "Ends in .safetensors, .index.json, .gguf or .npy, or is a folder; may be IN")
       ->required();
   add_text(command, "--dtype", "DTYPE", "For every floating tensor: bfloat16, float16, e4m3fn, ..");
   add_text(command, "--scale", "tensor|channel", "For float8: convert matrices only, with scales")
@@ -95,13 +144,15 @@ void add_convert(CLI::App& app) {
   add_text(command, "--keep", "PATTERN", "Leave tensors like '*embed*' alone; may be repeated")
       ->take_all();
   add_text(command, "--tensor", "NAME", "Write only this tensor; may be repeated")->take_all();
+  add_text(command, "--max-shard-size", "SIZE", "For a folder or an index: 2GB, 500MiB, or none");
   command->callback([command] {
     convert(given(*command, "IN").value_or(""), given(*command, "OUT").value_or(""),
             {.dtype = given_dtype(*command),
              .scale = given_scaling(*command),
              .keep = command->get_option("--keep")->results(),
              .tensors = command->get_option("--tensor")->results(),
-             .weights = given_weights(*command)});
+             .weights = given_weights(*command),
+             .max_shard_size = given_shard_size(*command)});
   });
 }
 
@@ -187,7 +238,7 @@ void parse_and_run(CLI::App& app, int argc, char** argv) try {
   throw;
 }
 
-int run(int argc, char** argv) {
+int run(int argc, char** argv, ExitStatuses& statuses) {
   CLI::App app("Runs models, inspects and converts tensor files, and explains and times copies.",
                "plait");
   app.footer(kExamples);
@@ -197,6 +248,7 @@ int run(int argc, char** argv) {
   app.add_subcommand("info", "Show the version, SIMD target, threads and devices")->callback(info);
   add_inspect(app);
   add_convert(app);
+  add_diff(app, statuses);
   add_explain(app);
   add_bench(app);
 #ifdef PLAIT_HAS_ONNX
@@ -224,7 +276,7 @@ int run(int argc, char** argv) {
     std::cout
         << "\nplait --help shows how to inspect and convert files and time your own shapes.\n";
   }
-  return 0;
+  return statuses.done;
 }
 
 }  // namespace
@@ -232,9 +284,10 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace plait::cli;
+  ExitStatuses statuses;
   try {
     prepare_process();
-    const int status = run(argc, argv);
+    const int status = run(argc, argv, statuses);
     if (std::cout.flush()) return status;
     print_message("cannot write to standard output");
   } catch (const std::bad_alloc&) {
@@ -242,5 +295,5 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     print_message(error.what());
   }
-  return kFailure;
+  return statuses.failed;
 }

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cctype>
+#include <charconv>
+#include <cmath>
 #include <cstdio>
 #include <iostream>
 
@@ -98,6 +101,23 @@ std::string format_bytes(double bytes) {
   std::size_t unit = 0;
   for (; bytes >= 999.95 && unit + 1 < std::size(kUnits); ++unit) bytes /= 1000;
   return format_fixed(bytes, unit == 0 ? 0 : 1) + kUnits[unit];
+}
+
+std::optional<std::int64_t> parse_bytes(std::string_view text) {
+  double size = 0;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), size);
+  std::string unit;
+  for (const char c : std::string_view(rest, text.end())) {
+    if (c != ' ') unit += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  }
+  if (unit.ends_with('b')) unit.pop_back();
+  if (!unit.empty()) {
+    const std::size_t power = std::string_view("kmgt").find(unit[0]);
+    if (power == std::string_view::npos || (unit.size() > 1 && unit.substr(1) != "i")) return {};
+    size *= std::pow(unit.size() > 1 ? 1024 : 1000, power + 1);
+  }
+  if (error != std::errc() || !(size >= 0 && size < 0x1p63)) return {};
+  return std::llround(size);
 }
 
 std::string format_fixed(double value, int decimals) {

@@ -3,6 +3,7 @@
 // Turning names and numbers into text that is safe to print.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,8 @@ std::string format_count(std::int64_t count);
 std::string format_count(std::int64_t count, std::string_view noun);
 /// `512 B`, `90.9 MB`: powers of 1000, as in GB/s.
 std::string format_bytes(double bytes);
+/// From `512`, `1.5GB` or `2 MiB`, in either case; empty for what is no size, or is past int64.
+std::optional<std::int64_t> parse_bytes(std::string_view text);
 std::string format_fixed(double value, int decimals);
 
 using Table = std::vector<std::vector<std::string>>;

@@ -2,9 +2,7 @@
 
 #include <plait/factories.h>
 #include <plait/io/convert.h>
-
-#include <algorithm>
-#include <cctype>
+#include <plait/io/file_format.h>
 
 #include "cancellation.h"
 #include "model_file.h"
@@ -15,18 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using nn::WeightFormat;
-
-std::optional<WeightFormat> format_named(const char* operation, const std::string& name) {
-  if (name.empty()) return {};
-  using enum WeightFormat;
-  for (const WeightFormat format : {Q8_0, Q4_0, Q4_K, Q6_K}) {
-    if (std::ranges::equal(name, to_string(format), {},
-                           [](unsigned char c) { return std::tolower(c); }))
-      return format;
-  }
-  fail(ErrorCode::Unsupported, operation, "cannot make ", quote(name),
-       " weights; ask for q8_0, q4_0, q4_k or q6_k");
-}
 
 std::optional<io::GgufFile> open_if_gguf(const char* operation, const fs::path& path) {
   std::error_code ignored;
@@ -41,23 +27,23 @@ std::optional<io::GgufFile> open_if_gguf(const char* operation, const fs::path& 
   return io::GgufFile(path);
 }
 
+}  // namespace
+
 fs::path weights_in(const char* operation, const fs::path& folder) {
-  for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
-    if (is_present(folder / name)) return folder / name;
-  }
+  if (std::optional<fs::path> found = io::find_weights(folder)) return std::move(*found);
   fail(ErrorCode::Io, operation, quote(folder.string()),
-       " has no model.safetensors and no index of shards; other formats, such as "
+       " is a folder that has no model.safetensors and no index of shards; other formats, such as "
        "pytorch_model.bin, are not read");
 }
-
-}  // namespace
 
 Checkpoint::Checkpoint(const char* operation, const fs::path& path, const LoadOptions& options,
                        Context context)
     : operation_(operation),
       options_(options),
       context_(std::move(context)),
-      format_(format_named(operation, options.weights)),
+      format_(options.weights.empty()
+                  ? std::nullopt
+                  : std::optional(io::parse_quantizable_format(options.weights))),
       gguf_(open_if_gguf(operation, path)),
       settings_(gguf_ ? Settings(operation, path, gguf_->metadata())
                       : Settings(operation, path / "config.json")),

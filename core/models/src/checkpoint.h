@@ -10,6 +10,9 @@
 
 namespace plait::models {
 
+/// What `io::find_weights` finds; or it throws.
+std::filesystem::path weights_in(const char* operation, const std::filesystem::path& folder);
+
 /// Every error names the file and the weight.
 class Checkpoint {
  public:
@@ -17,7 +20,6 @@ class Checkpoint {
   Checkpoint(const char* operation, const std::filesystem::path& path, const LoadOptions& options,
              Context context);
 
-  bool is_gguf() const { return gguf_.has_value(); }
   /// Empty for a folder.
   const std::optional<io::GgufFile>& gguf() const { return gguf_; }
   /// config.json, or the metadata.

@@ -132,4 +132,12 @@ FileFormat format_from_contents(const std::filesystem::path& path) {
   });
 }
 
+std::optional<std::filesystem::path> find_weights(const std::filesystem::path& folder) {
+  for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
+    std::error_code absent;
+    if (!folder.empty() && exists(symlink_status(folder / name, absent))) return folder / name;
+  }
+  return std::nullopt;
+}
+
 }  // namespace plait::io

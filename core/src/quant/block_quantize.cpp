@@ -2,18 +2,18 @@
 
 #include "core/src/io/input_file.h"
 #include "core/src/ops/operation.h"
+#include "core/src/quant/block_targets.h"
 #include "core/src/tensor/make_tensor.h"
 
 namespace plait::nn {
 
 Weight Weight::quantize(const Tensor& values, WeightFormat format, const Context& context) {
-  using enum WeightFormat;
   detail::Operation call("quantize", context);
   call.input("values", values, detail::kFloats);
   call.rank("values", values, 1, kMaxRank, "[.., K]");
-  if (format != Q8_0 && format != Q4_0 && format != Q4_K && format != Q6_K) {
-    fail(ErrorCode::Unsupported, call.name(), "cannot make ", format,
-         " weights; ask for q8_0, q4_0, q4_k or q6_k");
+  if (detail::find_block_target(format) == nullptr) {
+    fail(ErrorCode::Unsupported, call.name(), "cannot make ", format, " weights; ask for ",
+         detail::kBlockTargetNames);
   }
   const BlockSize block = block_size(format).value_or(BlockSize());
   if (values.size(-1) % block.values != 0) {

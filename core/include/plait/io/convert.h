@@ -44,6 +44,9 @@ struct ConvertOptions {
   /// Q8_0, Q4_0, Q4_K or Q6_K, for a GGUF output's matrices; `dtype` then concerns the rest. Rows
   /// that are not whole blocks of 256 get Q4_0 in place of Q4_K, and Q8_0 in place of Q6_K.
   std::optional<nn::WeightFormat> weights = {};
+  /// For an output that is an index: the most bytes of tensors in a shard, unless it holds only
+  /// one. Unset keeps the input's shards.
+  std::optional<std::int64_t> max_shard_size = {};
 };
 
 struct ConvertedTensor {
@@ -84,6 +87,9 @@ struct ConvertReport {
 PLAIT_API ConvertReport convert_checkpoint(const std::filesystem::path& input,
                                            const std::filesystem::path& output,
                                            const ConvertOptions& options = {});
+
+/// A format that `weights` may be, by its name in either case. Throws `ErrorCode::Unsupported`.
+PLAIT_API nn::WeightFormat parse_quantizable_format(std::string_view name);
 
 /// The format that `weights` gives to rows of `length` values; empty if they stay as they are.
 /// Throws `ErrorCode::Unsupported` for a format that plait cannot quantize to.

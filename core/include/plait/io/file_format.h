@@ -28,4 +28,8 @@ PLAIT_API std::optional<FileFormat> format_from_name(const std::filesystem::path
 /// saying what the file is instead.
 PLAIT_API FileFormat format_from_contents(const std::filesystem::path& path);
 
+/// A Hugging Face folder's `model.safetensors`, or else its index of shards, as transformers
+/// chooses. Empty if it has neither, or is no folder. A link counts even if it dangles.
+PLAIT_API std::optional<std::filesystem::path> find_weights(const std::filesystem::path& folder);
+
 }  // namespace plait::io

@@ -34,8 +34,9 @@ void check_options(const fs::path& folder, const fs::path& output,
     refuse("a model's folder becomes a GGUF file; end ", quote(output.string()),
            " in .gguf, or convert one of the folder's files");
   }
-  if (options.scale || !options.tensors.empty())
-    refuse("a model's folder takes no --scale or --tensor");
+  if (options.scale || !options.tensors.empty() || options.max_shard_size) {
+    refuse("a model's GGUF file takes no --scale or --tensor, and no --max-shard-size");
+  }
   if (options.dtype && !io::gguf_file_type({.dtype = options.dtype})) {
     refuse("--dtype must be float32, float16 or bfloat16 for a model's folder, not ",
            *options.dtype);

@@ -69,7 +69,7 @@ void DecoderFiles::describe_folder() {
 }
 
 std::string DecoderFiles::stored_name(const std::string& name) const {
-  if (checkpoint_.is_gguf()) return name;
+  if (checkpoint_.gguf()) return name;
   std::string stored;
   for (std::size_t at = 0, end = 0; end != name.size(); at = end + 1) {
     end = std::min(name.find('.', at), name.size());
@@ -85,14 +85,14 @@ nn::Weight DecoderFiles::matrix(const DecoderTensor& tensor) const {
     name = stored_name("output.weight");
   }
   const bool is_transposed =
-      model_.family->is_gpt2 && !checkpoint_.is_gguf() && tensor.name.starts_with("blk.");
+      model_.family->is_gpt2 && !checkpoint_.gguf() && tensor.name.starts_with("blk.");
   return checkpoint_.matrix(name, tensor.sizes, is_transposed);
 }
 
 Tensor DecoderFiles::vector(const DecoderTensor& tensor) const {
   Tensor values = checkpoint_.floats(stored_name(tensor.name), tensor.sizes);
   const bool lacks_one =
-      model_.family->is_gemma && !checkpoint_.is_gguf() && tensor.name.ends_with("norm.weight");
+      model_.family->is_gemma && !checkpoint_.gguf() && tensor.name.ends_with("norm.weight");
   return lacks_one ? add(values, 1) : values;
 }
 

@@ -5,6 +5,7 @@
 
 #include "encoder/text_model.h"
 #include "model_file.h"
+#include "model_tokenizer.h"
 
 namespace plait::models {
 namespace {
@@ -83,7 +84,7 @@ class Folder {
         transformer_(modules_.empty() ? no_settings() : read_transformer(operation_, body_)),
         whole_(modules_.empty() ? no_settings()
                                 : if_present(path_ / "config_sentence_transformers.json")) {
-    if (checkpoint_.is_gguf()) refuse(ErrorCode::Unsupported, "is a GGUF file; name a folder");
+    if (checkpoint_.gguf()) refuse(ErrorCode::Unsupported, "is a GGUF file; name a folder");
   }
 
   TextModel load() {
@@ -215,10 +216,12 @@ class Folder {
       text.default_prompt = found->second;
     }
 
-    const bool has_files = is_present(body_ / "tokenizer.json") || is_present(body_ / "vocab.txt");
-    if (has_files && !options_.ids_only) text.tokenizer = Tokenizer::load(body_);
-    text.no_tokenizer = options_.ids_only ? "it was loaded with ids_only"
-                                          : quote(body_.string()) + " has no tokenizer.json";
+    const ModelTokenizer found = load_tokenizer(operation_, body_, checkpoint_, options_);
+    if (const Error* reason = std::get_if<Error>(&found)) {
+      text.no_tokenizer = reason->what();
+    } else {
+      text.tokenizer = std::get<Tokenizer>(found);
+    }
     const Settings config =
         text.tokenizer ? if_present(body_ / "tokenizer_config.json") : no_settings();
     config.choice("truncation_side", {"right"});

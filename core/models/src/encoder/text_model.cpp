@@ -106,8 +106,7 @@ void for_each_chunk(int count, Device device, const Context& context,
 
 void TextModel::check_takes_text(const char* operation) const {
   if (text.tokenizer) return;
-  fail(ErrorCode::InvalidArgument, operation, "the model takes only ids, because ",
-       text.no_tokenizer);
+  fail(ErrorCode::InvalidArgument, operation, "the model takes only ids: ", text.no_tokenizer);
 }
 
 EncodedPair TextModel::encode(std::string_view prompt, std::string_view first,

@@ -11,7 +11,7 @@ namespace plait::models {
 
 /// How a text becomes an input.
 struct TextSettings {
-  /// Empty with `LoadOptions::ids_only`, and if the folder has none.
+  /// Empty if `load_tokenizer` gives none.
   std::optional<Tokenizer> tokenizer = {};
   /// Why it is empty.
   std::string no_tokenizer = {};

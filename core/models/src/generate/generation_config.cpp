@@ -82,7 +82,7 @@ GenerationConfig read_generation_config(const std::filesystem::path& path,
   GenerationConfig config;
   std::vector<TokenId>& ends = config.end_ids;
   const Settings& own = checkpoint.settings();
-  if (checkpoint.is_gguf()) {
+  if (checkpoint.gguf()) {
     const Settings settings = own.prefixed("general.sampling.");
     config.defaults =
         read_defaults(settings, settings["temp"] ? "temp" : nullptr, "penalty_repeat");

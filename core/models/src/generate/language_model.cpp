@@ -1,27 +1,8 @@
 #include <plait/factories.h>
 
 #include "generate/batch.h"
-#include "model_file.h"
 
 namespace plait::models {
-namespace {
-
-/// A tokenizer that is damaged throws. One that is absent, or that plait lacks, leaves the model
-/// to take ids.
-std::variant<Error, Tokenizer> load_tokenizer(const std::filesystem::path& path,
-                                              const Checkpoint& checkpoint) try {
-  if (checkpoint.is_gguf() && !checkpoint.settings()["tokenizer.ggml.tokens"]) {
-    fail(ErrorCode::Unsupported, kLoadModel, quote(path.string()),
-         " holds no tokenizer, so the model takes only ids");
-  }
-  return Tokenizer::load(path);
-} catch (const Error& error) {
-  const bool is_absent = !checkpoint.is_gguf() && !is_present(path / "tokenizer.json");
-  if (!is_absent && error.code() != ErrorCode::Unsupported) throw;
-  return error;
-}
-
-}  // namespace
 
 void LoadedModel::check_ids(const char* operation, TokenIds ids, std::int64_t before) const {
   const DecoderDescription& model = decoder.model;
@@ -51,7 +32,7 @@ LanguageModel LanguageModel::load(const std::filesystem::path& path, const LoadO
                                   const Context& context) {
   Checkpoint checkpoint(kLoadModel, path, options, context);
   auto state = std::make_shared<State>(checkpoint);
-  if (!options.ids_only) state->tokenizer = load_tokenizer(path, checkpoint);
+  state->tokenizer = load_tokenizer(kLoadModel, path, checkpoint, options);
   state->generation =
       read_generation_config(path, checkpoint, std::get_if<Tokenizer>(&state->tokenizer));
   return LanguageModel(std::move(state));

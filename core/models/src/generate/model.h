@@ -5,6 +5,7 @@
 #include <plait/models/language_model.h>
 
 #include "decoder/decoder.h"
+#include "model_tokenizer.h"
 
 namespace plait::models {
 
@@ -30,8 +31,7 @@ struct LoadedModel {
   Tensor make_logits(std::int64_t rows, const Context& context) const;
 
   Decoder decoder;
-  std::variant<Error, Tokenizer> tokenizer =
-      Error(ErrorCode::InvalidArgument, "the model was loaded with ids_only, so it takes no text");
+  ModelTokenizer tokenizer = Error(ErrorCode::InvalidArgument, "the model is still loading");
   GenerationConfig generation;
 };
 

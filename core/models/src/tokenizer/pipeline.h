@@ -68,8 +68,6 @@ void read_tokenizer_json(const std::filesystem::path& path, Pipeline& pipeline);
 void read_tokenizer_settings(const std::filesystem::path& folder, Pipeline& pipeline);
 /// BERT's vocab.txt, and the files beside it.
 void read_word_list(const std::filesystem::path& folder, Pipeline& pipeline);
-/// BERT's vocab.txt, and the files beside it.
-void read_word_list(const std::filesystem::path& folder, Pipeline& pipeline);
 void read_gguf_tokenizer(const std::filesystem::path& path, Pipeline& pipeline);
 
 }  // namespace plait::models

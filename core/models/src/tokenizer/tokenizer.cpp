@@ -84,10 +84,6 @@ Tokenizer Tokenizer::load(const std::filesystem::path& path) {
     read_word_list(path, *state);
     return Tokenizer(state);
   }
-  if (is_folder && !is_present(file) && is_present(path / "vocab.txt")) {
-    read_word_list(path, *state);
-    return Tokenizer(state);
-  }
   if (is_folder && !is_present(file)) {
     fail(ErrorCode::Io, kLoadTokenizer, quote(path.string()),
          " has no tokenizer.json; transformers' save_pretrained makes one from older files");

@@ -1,37 +1,34 @@
-// The block formats that a checkpoint can be quantized to.
+// What the option `weights` may name, and what follows from it.
 
 #include <plait/io/convert.h>
 
+#include <algorithm>
+#include <cctype>
+
 #include "core/src/base/message.h"
+#include "core/src/quant/block_targets.h"
 
 namespace plait::io {
 namespace {
 
 using nn::WeightFormat;
 
-/// A format that `weights` may name.
-struct BlockTarget {
-  nn::WeightFormat format;
-  /// For rows that its blocks do not divide: one with blocks of 32, and no fewer bits.
-  nn::WeightFormat fallback;
-  /// Its number in `general.file_type`.
-  std::uint32_t file_type;
-};
-
-constexpr BlockTarget kTargets[] = {{WeightFormat::Q8_0, WeightFormat::Q8_0, 7},
-                                    {WeightFormat::Q4_0, WeightFormat::Q4_0, 2},
-                                    {WeightFormat::Q4_K, WeightFormat::Q4_0, 14},
-                                    {WeightFormat::Q6_K, WeightFormat::Q8_0, 18}};
-
-const BlockTarget& find_target(WeightFormat format) {
-  for (const BlockTarget& target : kTargets) {
-    if (target.format == format) return target;
-  }
-  fail(ErrorCode::Unsupported, "convert", "--weights cannot write ", format,
-       "; use q8_0, q4_0, q4_k or q6_k");
+const detail::BlockTarget& find_target(WeightFormat format) {
+  if (const detail::BlockTarget* target = detail::find_block_target(format)) return *target;
+  fail(ErrorCode::Unsupported, "convert", "--weights cannot write ", format, "; use ",
+       detail::kBlockTargetNames);
 }
 
 }  // namespace
+
+WeightFormat parse_quantizable_format(std::string_view name) {
+  const auto lower = [](unsigned char c) { return std::tolower(c); };
+  for (const detail::BlockTarget& target : detail::kBlockTargets) {
+    if (std::ranges::equal(name, to_string(target.format), {}, lower)) return target.format;
+  }
+  fail(ErrorCode::Unsupported, "quantize", "cannot make ", quote(name), " weights; ask for ",
+       detail::kBlockTargetNames);
+}
 
 std::optional<WeightFormat> format_for_rows(WeightFormat weights, std::int64_t length) {
   for (const WeightFormat format : {weights, find_target(weights).fallback}) {

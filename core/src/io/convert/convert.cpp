@@ -20,6 +20,9 @@ void check_options(const io::ConvertOptions& options) {
          "--dtype float8_e4m3fn --scale channel");
   }
   if (options.weights) io::format_for_rows(*options.weights, 0);  // refuses what it cannot write
+  if (options.max_shard_size.value_or(1) < 1) {
+    fail(ErrorCode::InvalidArgument, "convert", "--max-shard-size must be at least one byte");
+  }
   if (!options.scale) return;
   if (options.weights) {
     fail(ErrorCode::InvalidArgument, "convert", "--scale and --weights both quantize; choose one");

@@ -3,6 +3,8 @@
 #include <plait/io/convert.h>
 #include <plait/io/file_format.h>
 
+#include <set>
+
 #include "core/src/io/convert/input.h"
 
 namespace plait::detail::conversion {
@@ -18,12 +20,17 @@ class Output {
          const io::ConvertOptions& options);
 
   void append(const std::string& name, const Tensor& part);
+  /// Also removes the shards of an earlier output that the new one has no use for.
   void commit();
 
  private:
+  void remove_stale_shards() const;
+
   std::optional<io::SafetensorsWriter> safetensors_;
   std::optional<io::NpyWriter> npy_;
   std::optional<io::GgufWriter> gguf_;
+  std::filesystem::path index_;
+  std::set<std::filesystem::path> old_shards_;
 };
 
 }  // namespace plait::detail::conversion
