@@ -6,6 +6,7 @@
 #include <plait/io/file_format.h>
 #include <plait/io/npy.h>
 #include <plait/io/safetensors.h>
+#include <plait/io/values.h>
 #include <plait/plait.h>
 
 #include "tests/core/io/scratch_files.h"
@@ -66,6 +67,29 @@ TEST_F(ConvertApi, AMatrixWithItsScales) {
   const io::SafetensorsFile file(path("in"));
   EXPECT_EQ(file.weight("w").format(), nn::WeightFormat::Scaled);
   EXPECT_EQ(file.weight("w", true).sizes(), (Dims{3, 2}));
+}
+
+TEST_F(ConvertApi, ShardsAndNames) {
+  EXPECT_EQ(io::parse_quantizable_format("Q4_K"), nn::WeightFormat::Q4_K);
+  EXPECT_EQ(io::find_weights(path("")), std::nullopt);
+  io::save_safetensors({{"a", ones({2})}, {"b", ones({2})}}, path("in"));
+  io::convert_checkpoint(path("in"), path("model.safetensors.index.json"), {.max_shard_size = 8});
+  EXPECT_EQ(io::find_weights(path("")), path("model.safetensors.index.json"));
+  EXPECT_TRUE(listing().contains("model-00002-of-00002.safetensors"));
+}
+
+TEST_F(ConvertApi, Values) {
+  const Dims sizes = {io::ValueReader::kPieceElements + 1};
+  io::save_safetensors({{"w", full(sizes, 3).to(kInt8)}, {"w_scale", full({}, 0.5)}}, path("in"));
+  io::ValueReader reader(path("in"));
+  const io::ValueEntry& w = reader.entries().at(0);
+  EXPECT_EQ(w.name + ' ' + w.type, "w int8");
+  EXPECT_EQ(w.sizes, sizes);
+  EXPECT_EQ(w.nbytes, sizes[0]);
+  EXPECT_EQ(w.dtype, kFloat32);
+  EXPECT_TRUE(w.is_scaled && reader.entries().at(1).is_scale);
+  EXPECT_EQ(reader.piece("w", 1).item<float>(), 1.5);
+  EXPECT_EQ(reader.piece("w", 2).numel(), 0);
 }
 
 }  // namespace

@@ -33,4 +33,16 @@ TEST_F(ApiConvertModel, CancellingLeavesNoFile) {
   EXPECT_FALSE(std::filesystem::exists(path("m.gguf")));
 }
 
+TEST_F(ApiConvertModel, WritesAFolder) {
+  test::TinyDecoder tiny(test::Architecture::Llama, kBFloat16);
+  write("in/pytorch_model.bin", "");
+  tiny.save(path("in"));
+  const models::ConvertedFolder result =
+      models::convert_folder(path("in"), path("out"), {.dtype = kFloat32});
+  EXPECT_EQ(result.report.output_bytes, 2 * result.report.input_bytes);
+  EXPECT_EQ(result.left_out, std::vector<std::filesystem::path>{"pytorch_model.bin"});
+  EXPECT_TRUE(test::is_close(models::LanguageModel::load(path("out")).logits({3, 1, 4}),
+                             tiny.forward({3, 1, 4}), 1e-4));
+}
+
 }  // namespace

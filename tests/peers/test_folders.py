@@ -110,8 +110,8 @@ def test_transformers_applies_every_scale(family, tmp_path):
     kind = head_of(family)
     save(tmp_path / "in", family, kind)
     names = list(load_file(tmp_path / "in/model.safetensors").items())
-    matrices = [name for name, tensor in names if tensor.dim() == 2 and ".1." in name]
-    convert(tmp_path / "in", tmp_path / "out", *FLOAT8, "channel", "--keep", matrices[0])
+    matrices = [name for name, tensor in names if tensor.dim() == 2 and re.search(r"\.\d\.", name)]
+    convert(tmp_path / "in", tmp_path / "out", *FLOAT8, "channel", "--keep", matrices[-1])
     assert len(load_file(tmp_path / "out/model.safetensors")) > len(names) + 2
     save_file(
         widened(tmp_path / "out"), tmp_path / "in/model.safetensors"

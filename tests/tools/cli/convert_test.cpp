@@ -97,6 +97,21 @@ class ConvertCommandOnATerminal : public ConvertCommand {
   }
 };
 
+TEST_F(ConvertCommand, ReshardsAnIndexAndRemovesItsStaleShards) {
+  save_safetensors({{"a", ones({250})}, {"b", ones({6})}, {"c", ones({500})}}, path("in"));
+  output_of({"convert", "in", "m.index.json", "--max-shard-size", "1kB"});
+  EXPECT_TRUE(listing().contains("m-00003-of-00003.safetensors"));
+  output_of({"convert", "m.index.json", "m.index.json", "--max-shard-size", "1 KiB"});
+  EXPECT_EQ(listing(), (Names{"in", "m.index.json", "m-00001-of-00002.safetensors",
+                              "m-00002-of-00002.safetensors"}));
+  EXPECT_EQ(output_of({"diff", "in", "m.index.json"}), "3 tensors: 3 the same\n");
+  EXPECT_TRUE(mentions(error_of({"convert", "in", "out", "--max-shard-size", "1GB"}), "one file"));
+  for (const char* size : {"0", "2x", "GB", "1e30", "nan"}) {
+    EXPECT_TRUE(
+        mentions(error_of({"convert", "in", "o", "--max-shard-size", size}, 2), "not a size"));
+  }
+}
+
 TEST_F(ConvertCommand, ConvertsFloatsAndLeavesTheRestAlone) {
   write("in",
         safetensors_bytes(

@@ -13,14 +13,14 @@ namespace {
 // No file says what class a module has. In these families `is_linear` is right, and the modules are
 // named as in the file; tests/peers/test_folders.py has transformers confirm each.
 constexpr std::string_view kFamilies[] = {
-    "albert",     "bart",       "bert",        "bloom",    "camembert",  "cohere",      "cohere2",
-    "deberta-v2", "dinov2",     "distilbert",  "electra",  "exaone4",    "falcon",      "gemma",
-    "gemma2",     "gemma3",     "gemma3_text", "glm",      "glm4",       "gpt_bigcode", "gpt_neo",
-    "gpt_neox",   "gptj",       "granite",     "helium",   "llama",      "marian",      "mbart",
-    "ministral",  "mistral",    "modernbert",  "mpnet",    "mpt",        "mt5",         "nemotron",
-    "olmo",       "olmo2",      "olmo3",       "opt",      "phi",        "phi3",        "qwen2",
-    "qwen3",      "roberta",    "smollm3",     "stablelm", "starcoder2", "t5",          "vit",
-    "whisper",    "xlm-roberta"};
+    "albert",     "bart",    "bert",        "bloom",    "camembert",  "cohere",      "cohere2",
+    "deberta-v2", "dinov2",  "distilbert",  "electra",  "exaone4",    "falcon",      "gemma",
+    "gemma2",     "gemma3",  "gemma3_text", "glm",      "glm4",       "gpt_bigcode", "gpt_neo",
+    "gpt_neox",   "gptj",    "granite",     "helium",   "llama",      "marian",      "mbart",
+    "ministral",  "mistral", "modernbert",  "mpnet",    "mpt",        "mt5",         "nemotron",
+    "olmo",       "olmo2",   "olmo3",       "opt",      "phi",        "phi3",        "qwen2",
+    "qwen3",      "roberta", "smollm3",     "stablelm", "starcoder2", "t5",          "whisper",
+    "xlm-roberta"};
 
 constexpr std::string_view kWeight = ".weight";
 
@@ -106,6 +106,7 @@ std::string describe_scales(const std::vector<io::ValueEntry>& entries, const Gr
   for (const std::string& layer : unscaled_layers(entries)) {
     ignored += ",\n      " + json_string(layer);
   }
+  // Without `dequantize`, the scales wait for a hook that sentence-transformers never calls.
   return join_text(R"({
     "config_groups": {
       "group_0": {
@@ -120,6 +121,7 @@ std::string describe_scales(const std::vector<io::ValueEntry>& entries, const Gr
         }
       }
     },
+    "dequantize": true,
     "format": "float-quantized",
     "ignore": [
       "lm_head",

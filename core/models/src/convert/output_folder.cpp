@@ -194,10 +194,11 @@ void OutputFolder::move_in() const {
     fs::rename(whole, moving);
   }
   if (!is_present(moving)) return;
-  for (const fs::path& file : files_below(moving)) {
-    fs::create_directories((path_ / file).parent_path());
-    fs::rename(moving / file, path_ / file);
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(moving)) {
+    const fs::path place = path_ / entry.path().lexically_relative(moving);
+    if (entry.is_directory() && !is_present(place)) fs::create_directory(place);
   }
+  for (const fs::path& file : files_below(moving)) fs::rename(moving / file, path_ / file);
   fs::remove_all(moving);
 }
 
