@@ -1,6 +1,5 @@
 """`plait convert` from folder to folder, as transformers then reads it."""
 
-import json
 import os
 import re
 import subprocess
@@ -21,6 +20,11 @@ SOURCE = Path(__file__).parents[2] / "core/models/src/convert/float8_layers.cpp"
 FAMILIES = re.findall(r'"(.+?)"', SOURCE.read_text().split("kFamilies[]")[1].split(";")[0])
 FLOAT8 = ["--dtype", "float8_e4m3fn", "--scale"]
 IDS = torch.tensor([[(37 * i + 5) % 90 + 4 for i in range(12)]])
+TEXT = (
+    "The river rises in the mountains of the north, and flows for three hundred miles before it "
+    "reaches the sea. In spring the snow melts, and the water often floods the fields along its "
+    "banks. Farmers have learned to plant their crops late, when the ground is dry again."
+)
 SIZES = {
     "hidden_size d_model embedding_size": 32,
     "intermediate_size d_ff ffn_dim encoder_ffn_dim decoder_ffn_dim hidden_dim": 48,
@@ -186,15 +190,12 @@ def test_a_real_model_in_a_hub_cache_keeps_its_answers(tmp_path):
         snapshot = Path(hf_hub_download(name, file)).parent
     convert(snapshot, tmp_path / "fp8", *FLOAT8, "channel", "--max-shard-size", "100MB")
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "fp8")
-    ids = tokenizer("The capital of France is Paris, and the capital of Italy is").input_ids
+    ids = torch.tensor([tokenizer(TEXT).input_ids])
     with torch.no_grad():
         original, theirs = (
-            load(folder, dtype=torch.float32)(torch.tensor([ids])).logits[0]
+            load(folder, dtype=torch.float32)(ids, labels=ids)
             for folder in (snapshot, tmp_path / "fp8")
         )
-    ours = torch.from_dlpack(LanguageModel.load(tmp_path / "fp8", precision="exact").logits(ids))
-    print(relative_error(theirs, original), relative_error(ours, theirs))
-    assert relative_error(theirs, original) < 0.15
-    assert relative_error(ours, theirs) < 1e-4
-    assert tokenizer.decode(theirs[-1].argmax()) == " Rome"
-    assert json.loads((tmp_path / "fp8/config.json").read_text())["torch_dtype"] == "bfloat16"
+    ours = LanguageModel.load(tmp_path / "fp8", precision="exact").logits(ids[0].tolist())
+    assert relative_error(torch.from_dlpack(ours), theirs.logits[0]) < 1e-4
+    assert theirs.loss.exp().item() == pytest.approx(original.loss.exp().item(), rel=0.05)

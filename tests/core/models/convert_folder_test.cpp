@@ -167,6 +167,16 @@ TEST_F(ConvertFolder, ReplacesAModelButNothingElse) {
   EXPECT_EQ(tree(), before);
 }
 
+TEST_F(ConvertFolder, AStepsWeightsAreConvertedButAreNotTheModels) {
+  write("in/modules.json", "[]");
+  write("in/2_Dense/config.json", "{}");
+  write("in/2_Dense/model.safetensors", file_of_one_float("w", 1));
+  EXPECT_EQ(convert("in", "out", {.dtype = kFloat16}).report.converted.back().name, "2_Dense/w");
+  EXPECT_EQ(contents("out/2_Dense/config.json"), "{}");
+  fs::rename(path("in/model.safetensors"), path("in/pytorch_model.bin"));
+  EXPECT_ERROR(Io, "no model.safetensors", convert("in", "new"));
+}
+
 TEST_F(ConvertFolder, NamesALinkThatDanglesOrLoops) {
   fs::create_symlink("../blobs/1", path("in/vocab.json"));
   EXPECT_ERROR(Io, "cp -rL", convert("in", "out"));

@@ -109,9 +109,8 @@ class FolderConversion {
       : folder_(folder), options_(options), output_(output), contents_(folder, output) {
     OutputFolder::check_settled(folder);
     // sentence-transformers may keep all of its weights in subfolders.
-    if (contents_.parts.empty() || !is_present(folder / "modules.json")) {
-      weights_in(kConvert, folder);
-    }
+    const bool is_only_steps = is_present(folder / "modules.json") && !has_model_config(folder);
+    if (contents_.parts.empty() || !is_only_steps) weights_in(kConvert, folder);
     for (const fs::path& part : contents_.parts) plan(parts_.emplace_back(folder, part));
     check_patterns();
     if (std::error_code absent; fs::equivalent(folder, output, absent)) {

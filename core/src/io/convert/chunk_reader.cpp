@@ -3,10 +3,17 @@
 #include <plait/factories.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/src/base/float_environment.h"
 
 namespace plait::detail::conversion {
+namespace {
+
+// Blocks are expanded as a matrix: of enough rows for the threads, and no more, since each costs.
+constexpr std::int64_t kMostRows = 64;
+
+}  // namespace
 
 ChunkReader::ChunkReader(const Input& input, const Step& step, std::int64_t working_bytes)
     : input_(input), item_(*step.item) {
@@ -22,7 +29,9 @@ ChunkReader::ChunkReader(const Input& input, const Step& step, std::int64_t work
 Tensor ChunkReader::expand(nn::WeightFormat format, std::int64_t first, std::int64_t end) const {
   const auto [values, bytes] = nn::block_size(format).value_or(nn::BlockSize{1, 1});
   const std::int64_t skipped = first / values;
-  const Tensor blocks = empty({(end + values - 1) / values - skipped, bytes}, {.dtype = kUInt8});
+  const std::int64_t count = (end + values - 1) / values - skipped;
+  const std::int64_t rows = std::gcd(count, kMostRows);
+  const Tensor blocks = empty({rows, count / rows * bytes}, {.dtype = kUInt8});
   input_.read(item_, skipped * bytes, blocks);
   const Tensor expanded = nn::Weight::from_blocks(blocks, format).dequantize();
   return expanded.view({-1}).narrow(0, first % values, end - first);
