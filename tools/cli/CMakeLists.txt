@@ -12,11 +12,15 @@ add_library(plait_commands OBJECT
   bench.cpp
   command_line.cpp
   convert.cpp
+  diff.cpp
+  errors.cpp
   explain.cpp
   info.cpp
   inspect.cpp
   progress.cpp
+  statistics.cpp
   text.cpp
+  values.cpp
   view_step.cpp
 )
 target_link_libraries(plait_commands PRIVATE plait::plait CLI11::CLI11)
