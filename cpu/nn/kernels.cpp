@@ -45,11 +45,11 @@ Moments moments(const float* x, std::int64_t count, float shift) {
   return total;
 }
 
-void standardize(float* out, const float* x, std::int64_t count, double shift, double factor) {
-  const auto high = static_cast<float>(shift);
+void standardize(float* out, const float* x, std::int64_t count, float shift, double rest,
+                 double factor) {
   const auto one =
-      [high, low = static_cast<float>(shift - high), times = static_cast<float>(factor)](Vector v)
-          HWY_ATTR { return (v - constant(high) - constant(low)) * constant(times); };
+      [shift, low = static_cast<float>(rest), times = static_cast<float>(factor)](Vector v)
+          HWY_ATTR { return (v - constant(shift) - constant(low)) * constant(times); };
   transform(out, count, one, x);
 }
 

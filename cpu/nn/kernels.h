@@ -22,9 +22,9 @@ struct RowKernels {
   void (*exponentiate)(float* out, const float* x, std::int64_t count, float shift);
 
   Moments (*moments)(const float* x, std::int64_t count, float shift);
-  /// `(x - shift) * factor`. It subtracts in two parts, and so keeps a small spread round a large
-  /// mean.
-  void (*standardize)(float* out, const float* x, std::int64_t count, double shift, double factor);
+  /// `(x - shift - rest) * factor`. The sum of a large shift and a small rest would lose the rest.
+  void (*standardize)(float* out, const float* x, std::int64_t count, float shift, double rest,
+                      double factor);
 
   /// One step of a running softmax, for the rows of a panel. Turns `scores` into weights relative
   /// to each row's new `peak`, and brings its `total` and its `results` so far in line with that.

@@ -35,8 +35,11 @@ Moments wide_moments(const float* x, std::int64_t count, float shift) {
   return total;
 }
 
-void wide_standardize(float* out, const float* x, std::int64_t count, double shift, double factor) {
-  for (std::int64_t i = 0; i < count; ++i) out[i] = static_cast<float>((x[i] - shift) * factor);
+void wide_standardize(float* out, const float* x, std::int64_t count, float shift, double rest,
+                      double factor) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    out[i] = static_cast<float>((double{x[i]} - shift - rest) * factor);
+  }
 }
 
 /// One thread's part of the work.
@@ -101,9 +104,10 @@ class Normalizer {
   }
 
   struct Spread {
-    double mean;
-    double squares;  // of the distances from it
-    bool is_wide;    // whether float32 cannot be trusted with them
+    float guess;
+    double correction;  // the two add up to the mean
+    double squares;     // of the distances from that
+    bool is_wide;       // whether float32 cannot be trusted with them
   };
 
   /// Round the mean if it is `centred`, and else round 0. The distances are taken from a guess at
@@ -121,7 +125,7 @@ class Normalizer {
       const bool all_equal = all.squares == 0 && double{guess} * guess > kLeastNarrowSquares;
       const bool holds = all_equal || (squares > std::max(kLeastNarrowSquares, all.squares / 2) &&
                                        squares < kMostNarrowSquares);
-      return Spread{guess + correction, squares, is_wide || !holds};
+      return Spread{guess, correction, squares, is_wide || !holds};
     };
     const double guess = centred ? total_of(x, float_reductions().sum) / count : 0;
     const Spread narrow = measure(static_cast<float>(guess), kernels_.moments, false);
@@ -134,7 +138,8 @@ class Normalizer {
     const auto kernel = spread.is_wide || norm < FLT_MIN ? wide_standardize : kernels_.standardize;
     for_each_piece([&](std::int64_t first, std::int64_t count) {
       float* const result = place_for(out.from(first), floats_);
-      kernel(result, floats_of(x.from(first), count, floats_), count, spread.mean, 1 / norm);
+      kernel(result, floats_of(x.from(first), count, floats_), count, spread.guess,
+             spread.correction, 1 / norm);
       const auto apply = [&](ElementwiseOp op, const Row& row) {
         if (row.data == nullptr) return;
         const float* values = floats_of(row.from(first), count, floats_ + piece_);
@@ -148,7 +153,7 @@ class Normalizer {
 
   void softmax(const Row& out, const Row& x) const {
     const FloatReductions& reduce = float_reductions();
-    // A NaN is passed over here, and then spoils the total.
+    // `std::max` passes over a NaN, which then spoils the total.
     float peak = -std::numeric_limits<float>::infinity();
     for_each_piece([&](std::int64_t first, std::int64_t count) {
       peak = std::max(peak, reduce.largest(floats_of(x.from(first), count, floats_), count));
@@ -159,7 +164,7 @@ class Normalizer {
       kernels_.exponentiate(kept, values, count, peak);
       return reduce.sum(kept, count);
     });
-    if (is_log) return standardize(out, x, {peak + std::log(total), 0, false}, 1);
+    if (is_log) return standardize(out, x, {peak, std::log(total), 0, false}, 1);
     for_each_piece([&](std::int64_t first, std::int64_t count) {
       float* const result = place_for(out.from(first), floats_);
       if (!is_whole()) {

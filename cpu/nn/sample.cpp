@@ -33,10 +33,9 @@ class Tokens {
         scores_(read_scores(floats + 3 * length_)) {}
 
   void run() {
-    // `largest` passes over NaN, and `list_from` does not.
     const float highest = float_reductions().largest(scores_, length_);
-    const Rank first = *std::max_element(ranks_, list_from(scores_, highest));
-    const bool is_sound = std::isfinite(score_of(first));
+    const Rank first = rank_of(highest, std::find(scores_, scores_ + length_, highest) - scores_);
+    const bool is_sound = std::isfinite(highest);
     if (plan_.has_draws() && (!is_sound || plan_.coldness == 0)) {
       return plan_.choose(row_, is_sound ? id_of(first) : -1);
     }
@@ -57,11 +56,11 @@ class Tokens {
     return buffer;
   }
 
-  /// Lists the ranks of the tokens whose value is not below `least`, and gives the list's end.
-  Rank* list_from(const float* values, float least) const {
+  /// Lists the ranks of the tokens that weigh at least so much, and gives the list's end.
+  Rank* list_from(float least) const {
     Rank* end = ranks_;
     for (std::int64_t id = 0; id < length_; ++id) {
-      if (!(values[id] < least)) *end++ = rank_of(scores_[id], id);
+      if (weights_[id] >= least) *end++ = rank_of(scores_[id], id);
     }
     return end;
   }
@@ -83,7 +82,7 @@ class Tokens {
     const std::int64_t k = plan_.top_k;
     std::partial_sort_copy(scores_, scores_ + length_, weights_, weights_ + k, std::greater());
     const float kth = k > 0 ? weights_[k - 1] : 0;
-    row_kernels().standardize(weights_, scores_, length_, score_of(first), plan_.coldness);
+    row_kernels().standardize(weights_, scores_, length_, score_of(first), 0, plan_.coldness);
     row_kernels().exponentiate(weights_, weights_, length_, 0);
     if (plan_.coldness == 0) return drop_below(first);
     if (k > 0) drop_below(scores_, kth, 0, length_);
@@ -97,7 +96,7 @@ class Tokens {
     // Lighter ones than this cannot come to the rest, even all together. The first weighs 1.
     const double slight = (1 - share) * all / static_cast<double>(length_);
     Rank* begin = ranks_;
-    Rank* end = list_from(weights_, static_cast<float>(std::clamp(slight, double{FLT_MIN}, 1.0)));
+    Rank* end = list_from(static_cast<float>(std::clamp(slight, double{FLT_MIN}, 1.0)));
     for (double left = share * all; end - begin > 1;) {
       Rank* const middle = begin + (end - begin) / 2;
       std::nth_element(begin, middle, end, std::greater());

@@ -106,6 +106,15 @@ TEST_P(Arithmetic, ReductionsOfSpecialValues) {
   EXPECT_VALUES(mean(of({255, 254}, kUInt8)), {254.5});
 }
 
+TEST_P(Arithmetic, LogSoftmaxOfEqualValuesDoesNotDependOnTheirSize) {
+  for (const double value : {0.0, 1e13, -double{FLT_MAX}}) {  // the last is the usual mask
+    for (const int length : {4, 64}) {
+      EXPECT_VALUES(log_softmax(full({length}, value, on_device(kFloat32)), 0),
+                    std::vector<double>(length, -std::log(length)), FLT_EPSILON);
+    }
+  }
+}
+
 TEST_P(Arithmetic, ReductionsOfNothing) {
   const Tensor none = empty({2, 0}, on_device());
   EXPECT_VALUES(sum(none, 1), {0, 0});
