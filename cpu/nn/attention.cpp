@@ -51,9 +51,10 @@ class QueryPanels {
     std::fill_n(totals_, lanes, 0.F);
     group_.for_each_block(
         passed_by(0), seen_by(lanes), kBlockKeys, [&](std::int64_t first, std::int64_t count) {
-          const Matrix keys = as_floats(group_.keys().from(first, 0), count, plan_.key_size, keys_);
-          const Matrix values =
-              as_floats(group_.values().from(first, 0), count, plan_.value_size, values_);
+          const Matrix keys = readable(is_floats, group_.keys().from(first, 0), count,
+                                       plan_.key_size, plan_.key_size, keys_);
+          const Matrix values = readable(is_floats, group_.values().from(first, 0), count,
+                                         plan_.value_size, plan_.value_size, values_);
           for (std::int64_t lane = 0; lane < lanes; lane += kPanelRows) {
             const std::int64_t begin = std::max(first, passed_by(lane));
             const std::int64_t end = std::min(first + count, seen_by(lane + kPanelRows - 1));
@@ -72,13 +73,6 @@ class QueryPanels {
   std::int64_t seen_by(std::int64_t lane) const { return plan_.keys_seen_by(position_of(lane)); }
   std::int64_t passed_by(std::int64_t lane) const {
     return plan_.keys_passed_by(position_of(lane));
-  }
-
-  static Matrix as_floats(const Matrix& block, std::int64_t rows, std::int64_t length,
-                          float* buffer) {
-    if (is_floats(block.first)) return block;
-    copy_matrix(float_matrix(buffer, length), block, rows, length);
-    return float_matrix(buffer, length);
   }
 
   /// The panel from `lane` on, of `count` columns of the queries' rows of `heads`.

@@ -63,6 +63,16 @@ inline Matrix float_matrix(float* data, std::int64_t pitch) {
   return {float_row(data), pitch * std::int64_t{sizeof(float)}};
 }
 
+/// Some keys or values with rows of `padded` elements: where they lie if the kernel `takes` them,
+/// and else as floats in `buffer`.
+inline Matrix readable(bool (*takes)(const Row&), const Matrix& block, std::int64_t rows,
+                       std::int64_t length, std::int64_t padded, float* buffer) {
+  if (takes(block.first) && length == padded) return block;
+  if (length < padded) std::fill_n(buffer, rows * padded, 0.F);
+  copy_matrix(float_matrix(buffer, padded), block, rows, length);
+  return float_matrix(buffer, padded);
+}
+
 inline void cap_scores(const AttentionPlan& plan, float* scores, std::int64_t count) {
   if (plan.softcap == 0) return;
   std::byte* const operands[] = {float_row(scores).data, float_row(scores).data};

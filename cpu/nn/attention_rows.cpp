@@ -50,8 +50,8 @@ class QueryRows {
         return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(to.first.data) -
                                          reinterpret_cast<std::uintptr_t>(from.first.data));
       };
-      const Matrix keys =
-          readable(group.keys().from(first, 0), count, plan_.key_size, plan_.key_size, buffer);
+      const Matrix keys = readable(is_dense, group.keys().from(first, 0), count, plan_.key_size,
+                                   plan_.key_size, buffer);
       const Matrix weights = float_matrix(scores, kBlockKeys);
       products_.multiply_dots(
           {weights.first.data, weights.pitch, heads_, count, plan_.key_size, false},
@@ -70,8 +70,8 @@ class QueryRows {
         rows_.exponentiate(row, row, count, own[columns_]);
         own[columns_ + 1] += float_reductions().sum(row, count);
       }
-      const Matrix values =
-          readable(group.values().from(first, 0), count, plan_.value_size, columns_, buffer);
+      const Matrix values = readable(is_dense, group.values().from(first, 0), count,
+                                     plan_.value_size, columns_, buffer);
       const Matrix results = float_matrix(state, pitch_);
       products_.multiply_tiles(
           {results.first.data, results.pitch, heads_, columns_, count, true}, weights,
@@ -105,15 +105,6 @@ class QueryRows {
     rows_.scale(own, own, columns_, shrink);
     own[columns_] = score;
     own[columns_ + 1] *= shrink;
-  }
-
-  /// The block itself, or a copy, with rows of `padded` adjacent elements.
-  static Matrix readable(const Matrix& block, std::int64_t rows, std::int64_t length,
-                         std::int64_t padded, float* buffer) {
-    if (is_dense(block.first) && length == padded) return block;
-    if (length < padded) std::fill_n(buffer, rows * padded, 0.F);
-    copy_matrix(float_matrix(buffer, padded), block, rows, length);
-    return float_matrix(buffer, padded);
   }
 
   const RowKernels& rows_ = row_kernels();

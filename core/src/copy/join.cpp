@@ -1,8 +1,6 @@
 #include <plait/factories.h>
 #include <plait/join.h>
 
-#include <algorithm>
-
 #include "core/src/base/message.h"
 #include "core/src/tensor/tensor_access.h"
 

@@ -73,6 +73,20 @@ void release_file_pages(const Tensor& tensor);
 /// Throws unless `part` can receive elements of `whole` from `first` on; returns its memory.
 void* check_part(const TensorSpec& whole, std::int64_t first, const Tensor& part);
 
+/// A tensor that a header lists, and where its data lies.
+template <class Entry>
+struct Place {
+  Tensor bytes() const { return file.tensor(offset, {kUInt8, {entry.nbytes}}); }
+  void read(std::int64_t first, const Tensor& part) const {
+    void* out = check_part(entry.storage_spec(), first, part);
+    file.read(offset + first * part.element_size(), out, static_cast<std::int64_t>(part.nbytes()));
+  }
+
+  const Entry& entry;
+  const InputFile& file;
+  std::int64_t offset;
+};
+
 /// Calls `load`; if that runs out of memory, once more after the allocator has released its cache.
 template <class Load>
 auto load_with_retry(const Load& load) {

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "core/src/tensor/make_tensor.h"
 #include "core/src/tensor/tensor_access.h"
 
 namespace plait::detail {
@@ -221,9 +222,7 @@ void OutputFile::append(Extent& extent, const TensorSpec& whole, std::string_vie
     fail(ErrorCode::OutOfRange, "save", "cannot append ", part, " to ", what, ", which is ", whole,
          " and has room for ", (extent.end - extent.next) / part.element_size(), " more elements");
   }
-  Context blocking = context;
-  blocking.non_blocking = false;
-  write_elements(extent.next, part, blocking);
+  write_elements(extent.next, part, blocking(context));
   count_written(nbytes);
   extent.next += nbytes;
   throw_if_cancelled(context);

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "core/src/ops/operation.h"
-#include "core/src/ops/promotion.h"
 #include "core/src/tensor/make_tensor.h"
 #include "core/src/tensor/raw_codes.h"
 

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "core/src/tensor/make_tensor.h"
+#include "core/src/tensor/extents.h"
 
 namespace plait::detail {
 namespace {

@@ -1,12 +1,12 @@
 // From a weight's rows to its panels, and back.
 
+#include <plait/factories.h>
 #include <plait/nn/weight.h>
 
 #include "core/src/backend/backend.h"
 #include "core/src/base/rounding.h"
 #include "core/src/io/input_file.h"
 #include "core/src/quant/weight_state.h"
-#include "core/src/tensor/make_tensor.h"
 
 namespace plait::nn {
 namespace {

@@ -5,12 +5,11 @@
 
 #include <algorithm>
 #include <numeric>
-#include <utility>
 
 #include "core/src/backend/backend.h"
 #include "core/src/base/message.h"
 #include "core/src/base/rounding.h"
-#include "core/src/ops/plan.h"
+#include "core/src/ops/dtypes.h"
 #include "core/src/quant/fit.h"
 #include "core/src/quant/granularity.h"
 #include "core/src/quant/plan.h"

@@ -29,10 +29,6 @@ inline constexpr std::int64_t kMaxAlignment = 2 << 20;
 std::int64_t alignment_of(const io::GgufMetadata& metadata);
 std::string alignment_rule();
 
-inline std::int64_t round_up(std::int64_t offset, std::int64_t alignment) {
-  return (offset + alignment - 1) / alignment * alignment;
-}
-
 /// An entry, and where its bytes start in the file.
 struct PlacedEntry {
   io::GgufEntry entry;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/src/base/rounding.h"
 #include "core/src/io/gguf/header.h"
 #include "core/src/io/gguf/tensor_types.h"
 #include "core/src/io/gguf/value.h"

@@ -117,11 +117,7 @@ struct GgufFile::State {
     }
   }
 
-  struct Place {
-    const GgufEntry& entry;
-    const InputFile& file;
-    std::int64_t offset;
-  };
+  using Place = detail::Place<GgufEntry>;
 
   Place locate(std::string_view name) const {
     const GgufEntry* entry = detail::find_by_name(entries, name);
@@ -190,16 +186,11 @@ nn::Weight GgufFile::weight(std::string_view name) const {
 }
 
 Tensor GgufFile::bytes(std::string_view name) const {
-  return load_with_retry([&] {
-    const auto [entry, file, offset] = state_->locate(name);
-    return file.tensor(offset, {kUInt8, {entry.nbytes}});
-  });
+  return load_with_retry([&] { return state_->locate(name).bytes(); });
 }
 
 void GgufFile::read(std::string_view name, std::int64_t first, const Tensor& part) const {
-  const auto [entry, file, offset] = state_->locate(name);
-  void* out = detail::check_part(entry.storage_spec(), first, part);
-  file.read(offset + first * part.element_size(), out, static_cast<std::int64_t>(part.nbytes()));
+  state_->locate(name).read(first, part);
 }
 
 GgufTensors load_gguf(const std::filesystem::path& path) {

@@ -1,6 +1,7 @@
 #include <plait/factories.h>
 #include <plait/io/gguf.h>
 
+#include "core/src/base/rounding.h"
 #include "core/src/io/gguf/header.h"
 #include "core/src/io/gguf/tensor_types.h"
 #include "core/src/io/output_file.h"
@@ -51,7 +52,7 @@ std::vector<std::int64_t> lay_out(const std::vector<GgufEntry>& entries,
     if (!fault.empty()) {
       fail(ErrorCode::InvalidArgument, "save", "tensor ", quote(entry.name), " ", fault);
     }
-    offsets.push_back(gguf::round_up(offsets[i] + entry.nbytes, alignment));
+    offsets.push_back(detail::round_up(offsets[i] + entry.nbytes, alignment));
   }
   return offsets;
 }

@@ -181,11 +181,7 @@ struct SafetensorsFile::State {
     return header;
   }
 
-  struct Place {
-    const SafetensorsEntry& entry;
-    const InputFile& file;
-    std::int64_t offset;
-  };
+  using Place = detail::Place<SafetensorsEntry>;
 
   Place locate(std::string_view name) const {
     const SafetensorsEntry* entry = detail::find_by_name(entries, name);
@@ -252,16 +248,11 @@ nn::Weight SafetensorsFile::weight(std::string_view name, bool is_transposed) co
 }
 
 Tensor SafetensorsFile::bytes(std::string_view name) const {
-  return load_with_retry([&] {
-    const auto [entry, file, offset] = state_->locate(name);
-    return file.tensor(offset, {kUInt8, {entry.nbytes}});
-  });
+  return load_with_retry([&] { return state_->locate(name).bytes(); });
 }
 
 void SafetensorsFile::read(std::string_view name, std::int64_t first, const Tensor& part) const {
-  const auto [entry, file, offset] = state_->locate(name);
-  void* out = detail::check_part(entry.storage_spec(), first, part);
-  file.read(offset + first * part.element_size(), out, static_cast<std::int64_t>(part.nbytes()));
+  state_->locate(name).read(first, part);
 }
 
 TensorMap load_safetensors(const std::filesystem::path& path) {
