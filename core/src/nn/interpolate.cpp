@@ -3,6 +3,7 @@
 #include "core/src/base/float_environment.h"
 #include "core/src/nn/spatial.h"
 #include "core/src/ops/index.h"
+#include "core/src/ops/promotion.h"
 
 namespace plait::functional {
 namespace {
@@ -120,7 +121,7 @@ Dims resized(const Operation& call, const Tensor& x, const InterpolateOptions& o
                        mode != InterpolateMode::Bilinear;
     if (moves || sizes[d] != x.size(d)) changing.push_back(d);
   }
-  const ScalarType type = is_nearest ? x.dtype() : x.dtype() == kFloat64 ? kFloat64 : kFloat32;
+  const ScalarType type = is_nearest ? x.dtype() : detail::float_type(x.dtype());
   const auto step = [&](const Tensor& to, const Tensor& from, std::int64_t dim) {
     const auto inputs = static_cast<double>(from.size(dim));
     const auto outputs = static_cast<double>(to.size(dim));

@@ -2,6 +2,7 @@
 
 #include "core/src/base/rounding.h"
 #include "core/src/nn/spatial.h"
+#include "core/src/ops/promotion.h"
 
 namespace plait::functional {
 namespace {
@@ -48,7 +49,7 @@ void check_image(Operation& call, const Tensor& x, detail::DtypeSet accepted) {
 template <class TapsFor>
 Tensor pool(Operation& call, const Tensor& x, std::int64_t height, std::int64_t width,
             const TapsFor& taps_for) {
-  const ScalarType type = x.element_size() >= 4 && x.dtype() != kFloat32 ? kFloat64 : kFloat32;
+  const ScalarType type = detail::float_type(x.dtype());
   const Dims sizes = detail::with_size(detail::with_size(x.sizes(), -2, height), -1, width);
   return call.produce(
       detail::no_tensor(), {x.dtype(), sizes, detail::if_channels_last(x)}, [&](const Tensor& out) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/src/nn/spatial.h"
+#include "core/src/ops/promotion.h"
 
 namespace plait::nn {
 
@@ -21,7 +22,7 @@ Tensor resample(const Tensor& x, std::int64_t dim, const Taps& taps, const Conte
     if (source >= 0 && source < x.size(dim)) continue;
     fail(ErrorCode::OutOfRange, call.name(), "dim ", dim, " of ", x, " has no entry ", source);
   }
-  const ScalarType type = x.element_size() >= 4 && x.dtype() != kFloat32 ? kFloat64 : kFloat32;
+  const ScalarType type = detail::float_type(x.dtype());
   const Dims sizes = detail::with_size(x.sizes(), dim, std::ssize(taps.starts) - 1);
   return call.produce(detail::no_tensor(), {x.dtype(), sizes, &x},
                       [&](const Tensor& out) { detail::resample(call, type, out, x, dim, taps); });

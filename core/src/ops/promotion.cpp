@@ -1,5 +1,7 @@
 #include "core/src/ops/promotion.h"
 
+#include <algorithm>
+
 #include "core/src/ops/operation.h"
 
 namespace plait {

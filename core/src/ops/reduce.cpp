@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/src/ops/promotion.h"
 #include "core/src/ops/statistics.h"
 
 namespace plait {
@@ -68,11 +69,6 @@ Tensor extreme(const char* name, Reduction op, const Tensor& x, const Dims& dims
   Reducing call(name, x, dims, options, detail::kReals);
   call.refuse_empty_axis();
   return call.produce(op, x.dtype(), gives_index(op) ? kInt64 : x.dtype(), keepdim);
-}
-
-/// What floats hold a real dtype's values best.
-ScalarType float_type(ScalarType dtype) {
-  return element_size(dtype) >= 4 && dtype != kFloat32 ? kFloat64 : kFloat32;
 }
 
 Tensor spread(const char* name, bool is_root, const Tensor& x, const Dims& dims, double correction,
