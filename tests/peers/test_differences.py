@@ -40,6 +40,13 @@ def channels_last(library):
     return library.zeros(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
 
 
+def resized_beside_nan(library):
+    functional = plait.functional if library is plait else torch.nn.functional
+    x = tensor(library, [[[[1, math.nan]]]], "float32")
+    y = functional.interpolate(x, (1, 3), mode="bilinear", align_corners=True)
+    return math.isnan(y[0, 0, 0, 0].item())
+
+
 # Each row is a program, plait's result, and PyTorch's; None where that is undefined.
 ROWS = {
     "negative step": (lambda m: m.arange(3)[::-1].tolist(), [2, 1, 0], REFUSED),
@@ -137,6 +144,7 @@ ROWS = {
         True,
         REFUSED,
     ),
+    "interpolate with a weight of 0": (resized_beside_nan, False, True),
     "sparse indices": (sparse_outside, REFUSED, (2,)),
 }
 
