@@ -117,9 +117,7 @@ def test_transformers_applies_every_scale(family, tmp_path):
     matrices = [name for name, tensor in names if tensor.dim() == 2 and re.search(r"\.\d\.", name)]
     convert(tmp_path / "in", tmp_path / "out", *FLOAT8, "channel", "--keep", matrices[-1])
     assert len(load_file(tmp_path / "out/model.safetensors")) > len(names) + 2
-    save_file(
-        widened(tmp_path / "out"), tmp_path / "in/model.safetensors"
-    )
+    save_file(widened(tmp_path / "out"), tmp_path / "in/model.safetensors")
     for loader in kind, AutoModel:
         expected = output_of(load(tmp_path / "in", loader))
         assert relative_error(output_of(load(tmp_path / "out", loader)), expected) < 1e-5

@@ -114,6 +114,11 @@ TEST_F(ConvertFolder, RefusesCodesThatNoConfigWouldDescribe) {
   EXPECT_ERROR(Unsupported, "need their scales", convert("fp8", "out", {.dtype = kFloat8_e5m2}));
   EXPECT_ERROR(Unsupported, "only to float8_e4m3fn",
                convert("in", "out", {kFloat8_e5m2, Granularity::per_tensor()}));
+  const fs::path weights = path("fp8/model.safetensors");
+  const io::TensorMap codes = io::load_safetensors(weights);
+  io::save_safetensors({{kLinear, codes.at(kLinear)}}, weights);
+  EXPECT_ERROR(Unsupported, "missing or in doubt", convert("fp8", "out", {.dtype = kBFloat16}));
+  io::save_safetensors(codes, weights);
   write("fp8/config.json", contents("in/config.json"));
   EXPECT_ERROR(Unsupported, "misreads", convert("fp8", "out"));
   write("in/config.json", R"({"quantization_config": {"quant_method": "awq"}})");

@@ -82,7 +82,8 @@ void check_codes(const Part& part) {
     check_quantization_config(text_config);
   }
   for (const io::ValueEntry& entry : part.entries) {
-    if (!entry.is_scaled && !(is_described && entry.dtype == kInt8)) continue;
+    const bool is_narrow = !entry.dtype || entry.dtype == kInt8 || is_float8_type(*entry.dtype);
+    if (!entry.is_scaled && !(is_described && is_narrow)) continue;
     const auto refuse_codes = [&](const char* why) {
       fail(ErrorCode::Unsupported, kConvert, quote(part.weights.string()), ": ", quote(entry.name),
            " holds ", entry.type, " codes, ", why);
@@ -91,6 +92,7 @@ void check_codes(const Part& part) {
       if (is_described) return;
       refuse_codes("which transformers misreads with no quantization_config; add --dtype bfloat16");
     }
+    if (!entry.is_scaled) refuse_codes("whose scales are missing or in doubt; leave out --dtype");
     if (entry.type == "int8") refuse_codes("which convert does not widen; leave out --dtype");
     if (is_float8_type(*options.dtype) && !options.scale) {
       refuse_codes("which need their scales; add --scale channel");
