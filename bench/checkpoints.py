@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 ROUNDS = 3
 WEIGHTS = "model.safetensors"
@@ -24,8 +25,8 @@ def run_script(job: str, first: Path, second: Path) -> None:
     from safetensors.torch import save_file
 
     start = time.perf_counter()
-    a = safe_open(first / WEIGHTS, "pt")
-    b = safe_open(second / WEIGHTS, "pt") if job == "diff" else a
+    a: Any = safe_open(first / WEIGHTS, "pt")
+    b: Any = safe_open(second / WEIGHTS, "pt") if job == "diff" else a
     results = {}
     for name in list(a.keys()):
         x = a.get_tensor(name)

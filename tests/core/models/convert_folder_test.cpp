@@ -1,3 +1,4 @@
+#include <plait/factories.h>
 #include <plait/io/safetensors.h>
 #include <plait/models/convert.h>
 #include <sys/wait.h>

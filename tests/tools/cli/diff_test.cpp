@@ -1,5 +1,6 @@
 // `diff` and `inspect --stats`.
 
+#include <plait/factories.h>
 #include <plait/io/npy.h>
 #include <plait/io/safetensors.h>
 
