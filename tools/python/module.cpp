@@ -16,6 +16,7 @@ NB_MODULE(_core, module) {
   bind_tensor(module, tensor);
   bind_indexing(tensor);
   bind_values(tensor);
+  bind_pickling(module, tensor);
   bind_factories(module);
   bind_elementwise(module, tensor);
   bind_reductions(module, tensor);
@@ -33,5 +34,8 @@ NB_MODULE(_core, module) {
 #endif
 #ifdef PLAIT_WITH_ONNX
   bind_onnx(module);
+#endif
+#ifdef PLAIT_WITH_COMMAND
+  bind_command(module);
 #endif
 }

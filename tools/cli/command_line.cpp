@@ -1,4 +1,4 @@
-// The command line.
+#include "tools/cli/command_line.h"
 
 #include <sys/resource.h>
 
@@ -280,10 +280,8 @@ int run(int argc, char** argv, ExitStatuses& statuses) {
 }
 
 }  // namespace
-}  // namespace plait::cli
 
-int main(int argc, char** argv) {
-  using namespace plait::cli;
+int run_command_line(int argc, char** argv) {
   ExitStatuses statuses;
   try {
     prepare_process();
@@ -297,3 +295,5 @@ int main(int argc, char** argv) {
   }
   return statuses.failed;
 }
+
+}  // namespace plait::cli
