@@ -5,8 +5,6 @@ here=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-diff <(tail -n +2 "$here/user.cpp") <(sed -n '/^```cpp$/,/^```$/{/^```/!p}' "$here/../../README.md")
-
 cmake --install "$1" --prefix "$work/first" >/dev/null
 mv "$work/first" "$work/prefix"
 

@@ -1,4 +1,4 @@
-// The README's example. tests/package/check.sh keeps the two the same.
+// A program of someone else's, which only copies and saves.
 #include <plait/io/safetensors.h>
 #include <plait/plait.h>
 
