@@ -1,4 +1,4 @@
-// Arithmetic, products and attention. `share` is the rate over that of a large cudaMemcpyAsync.
+// Every kernel but the copies. `share` is the rate over that of a large cudaMemcpyAsync.
 
 #include <cuda_runtime_api.h>
 #include <plait/functional.h>
@@ -6,6 +6,7 @@
 #include <plait/nn/sample.h>
 #include <plait/ops.h>
 #include <plait/plait.h>
+#include <plait/quantize.h>
 
 #include <algorithm>
 #include <cmath>
@@ -81,10 +82,12 @@ Call call_of(const Case& given) {
   const Tensor ids = arange(x.size(0), {.dtype = kInt64, .device = kGpu}).flip({0}).contiguous();
   const Tensor chosen = empty_like(ids);
   const Tensor draw = full({}, 0.5, {.dtype = kFloat64, .device = kGpu});
+  const Tensor column = ids.view({-1, 1});
+  static Generator generator(3);
   using In = const Context&;
   const struct {
     const char* op;
-    std::size_t passes;
+    double passes;
     std::function<void(In)> run;
   } all[] = {{"add", 3, [=](In c) { add(x, y, {c}); }},
              {"silu", 2, [=](In c) { functional::silu(x, c); }},
@@ -98,11 +101,24 @@ Call call_of(const Case& given) {
                 nn::sample(chosen, x, draw, {1, 50}, c);
               }},
              {"index_select", 2, [=](In c) { index_select(x, 0, ids, {c}); }},
+             {"embedding", 2, [=](In c) { nn::embedding(y, x, ids, c); }},
+             {"scatter", 2,
+              [=](In c) {
+                scatter(y, 0, column.expand(x.sizes()), x, {c, y});
+              }},
+             {"rope", 2, [=](In c) { nn::rope(y, x, column, {}, c); }},
+             {"randn", 1,
+              [=](In c) {
+                randn(x.sizes(), generator, OpOptions{c, y});
+              }},
+             {"quantize", 1.25, [=](In c) { quantize(x, kQInt8, 0.05, 0, c); }},
+             {"quant_params", 1, [=](In c) { choose_quant_params(x, kQInt8, {}, c); }},
              {"matmul", 3, [=](In c) { matmul(x, y.transpose(-1, -2), {c}); }},
              {"conv2d", 2, [=](In c) { functional::conv2d(x, y, {}, {}, c); }},
              {"max_pool2d", 1, [=](In c) { functional::max_pool2d(x, {2}, {}, c); }}};
   for (const auto& [op, passes, run] : all) {
-    if (given.op == op) return {run, passes * x.nbytes()};
+    if (given.op == op)
+      return {run, static_cast<std::size_t>(passes * static_cast<double>(x.nbytes()))};
   }
   throw std::runtime_error("there is no operation " + given.op);
 }

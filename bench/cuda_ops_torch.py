@@ -32,9 +32,14 @@ def prepare(case: dict[str, str], device: str) -> tuple[Step, int]:
         return lambda: F.linear(x, y), y.nbytes
     if case["op"] == "attention":
         x, y = random(1, s[0], s[2], s[4]), random(2, 1, s[1], s[3], s[4])
-        options = {"is_causal": s[2] > 1, "enable_gqa": True}
+        # is_causal aligns to the first key, so it means the same only for a whole prompt.
+        options = {"is_causal": s[2] == s[3], "enable_gqa": True}
         return lambda: F.scaled_dot_product_attention(x, y[0], y[1], **options), y.nbytes
     x = random(*s)
+    if case["op"] == "rope":  # as transformers does it, with the sines at hand
+        cos, sin = random(2, s[0], 1, s[2])
+        low, high = x.chunk(2, -1)
+        return lambda: x * cos + torch.cat((-high, low), -1) * sin, x.nbytes
     y = random(s[1], s[1], 3, 3) if case["op"] == "conv2d" else random(*s)
     ids = torch.arange(s[0], device=device).flip(0)
     steps: dict[str, Step] = {
@@ -47,6 +52,11 @@ def prepare(case: dict[str, str], device: str) -> tuple[Step, int]:
         "sort": x.sort,
         "sample": lambda: (x.topk(50).values.softmax(-1).cumsum(-1) < 0.5).sum(-1),
         "index_select": lambda: x.index_select(0, ids),
+        "embedding": lambda: F.embedding(ids, x),
+        "scatter": lambda: y.scatter_(0, ids[:, None].expand_as(x), x),
+        "randn": y.normal_,
+        "quantize": lambda: x.to(torch.int8),  # the same traffic; qint8 is deprecated
+        "quant_params": lambda: x.aminmax().max.item(),
         "matmul": lambda: x @ y.mT,
         "conv2d": lambda: F.conv2d(x, y),
         "max_pool2d": lambda: F.max_pool2d(x, 2),
