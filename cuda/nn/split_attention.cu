@@ -1,12 +1,14 @@
 // A team of lanes takes a key and its value, each lane a run of them, and keeps a running softmax
-// of its own. The teams of a block are merged at its end, and the blocks of a query by a second
-// kernel. Blocks take tiles of keys in turn, so that they share the work however a mask cuts it.
+// of its own for each query of a bundle. The teams of a block are merged at its end, and the blocks
+// of a bundle by a second kernel. Blocks take tiles of keys in turn, so that they share the work
+// however a mask cuts it.
 
 #include <bit>
 #include <cfloat>
 
 #include "cuda/device/launch.cuh"
 #include "cuda/device/raw_run.cuh"
+#include "cuda/nn/queries.cuh"
 #include "cuda/nn/split_attention.h"
 #include "cuda/runtime/tuning.h"
 
@@ -18,6 +20,8 @@ constexpr int kThreads = 128;
 constexpr int kKeysAtOnce = 4;
 constexpr int kLargestHead = kWarpLanes * Run::kLength;
 constexpr int kMostSplits = 64;
+/// As many queries as a lane has registers for.
+constexpr int kSharers = 4;
 
 /// Parts of a softmax. Each is its peak, its total weight, and its weighted sum of the values.
 struct Parts {
@@ -46,100 +50,142 @@ struct Merged {
   float sum = 0;
 };
 
-struct Query {
-  __device__ Query(const AttentionPlan& plan, std::int64_t number)
-      : index(number % plan.queries),
-        head(number / plan.queries % plan.heads),
-        entry(number / plan.queries / plan.heads) {}
+/// A query's softmax so far, as one lane of a team holds it.
+struct Running {
+  /// Turns the products with the keys `key_at(i)` into weights, and shrinks the sums to suit them.
+  template <class KeyAt>
+  __device__ void weigh(const AttentionPlan& plan, const Query& query, KeyAt key_at,
+                        const bool (&is_read)[kKeysAtOnce], float (&numbers)[kKeysAtOnce]) {
+    bool shown[kKeysAtOnce];
+    float new_peak = peak;
+#pragma unroll
+    for (int i = 0; i < kKeysAtOnce; ++i) {
+      shown[i] = is_read[i] && query.sees(plan, key_at(i));
+      numbers[i] = shown[i] ? query.score(plan, key_at(i), numbers[i]) : -INFINITY;
+      new_peak = Larger()(new_peak, numbers[i]);
+    }
+    const float shrink = expf(peak - new_peak);
+    peak = new_peak;
+    total *= shrink;
+#pragma unroll
+    for (float& sum : sums.values) sum *= shrink;
+#pragma unroll
+    for (int i = 0; i < kKeysAtOnce; ++i) {
+      const float weight = expf(numbers[i] - peak);
+      total += weight;
+      numbers[i] = shown[i] ? weight : kHidden;
+    }
+  }
 
-  __device__ Row row_of(const Heads& heads) const { return heads.at(entry, head).row(index); }
+  __device__ void add(float weight, const Run& value) {
+    if (weight == kHidden) return;
+#pragma unroll
+    for (int j = 0; j < Run::kLength; ++j)
+      sums.values[j] = fmaf(weight, value.values[j], sums.values[j]);
+  }
 
-  std::int64_t index, head, entry;
-};
-
-/// `T` is the dtype of the keys and the values. The grid is queries by splits.
-template <class T>
-__global__ void __launch_bounds__(kThreads, 2)
-    split_attention_kernel(const __grid_constant__ AttentionPlan plan, const int team_size,
-                           const Parts partials) {
-  __shared__ float shared[kThreads * (Parts::kHeader + Run::kLength)];
-  const auto thread = static_cast<int>(threadIdx.x);
-  const int teams = kThreads / team_size;
-  const int team = thread / team_size;
-  const int column = thread % team_size * Run::kLength;
-  const Query query(plan, blockIdx.x);
-  const Run own = read_run(query.row_of(plan.query), column, plan.key_size);
-  const Matrix keys = plan.key.at(query.entry, query.head / plan.heads_per_group);
-  const Matrix values = plan.value.at(query.entry, query.head / plan.heads_per_group);
-  const Row mask = plan.key_mask.row(query.entry);
-  const Row bias = query.row_of(plan.bias);
-  const std::int64_t seen = plan.keys_seen_by(query.index);
-  const std::int64_t passed = plan.keys_passed_by(query.index);
-  const std::int64_t tile = std::int64_t{teams} * kKeysAtOnce;
+  __device__ void store(float* part, int column) const {
+    if (column == 0) {
+      part[0] = peak;
+      part[1] = total;
+    }
+#pragma unroll
+    for (int j = 0; j < Run::kLength; ++j) part[Parts::kHeader + column + j] = sums.values[j];
+  }
 
   float peak = -FLT_MAX;
   float total = 0;
   Run sums = {};
-  for (std::int64_t first = (passed > 0 ? passed : 0) + blockIdx.y * tile; first < seen;
+};
+
+/// `T` is the dtype of the keys and the values. The grid is bundles by splits.
+template <class T, int kQueries>
+__global__ void __launch_bounds__(kThreads, 2)
+    split_attention_kernel(const __grid_constant__ AttentionPlan plan, const int team_size,
+                           const Parts partials) {
+  __shared__ Query queries[kQueries];
+  __shared__ float shared[kQueries][kThreads * (Parts::kHeader + Run::kLength)];
+  const auto thread = static_cast<int>(threadIdx.x);
+  const int teams = kThreads / team_size;
+  const int team = thread / team_size;
+  const int column = thread % team_size * Run::kLength;
+  const std::int64_t tile = std::int64_t{teams} * kKeysAtOnce;
+  const Bundle<kQueries> bundle(plan, blockIdx.x);
+  if (thread < kQueries) queries[thread] = bundle[thread];
+  __syncthreads();
+  Run own[kQueries];
+#pragma unroll
+  for (int q = 0; q < kQueries; ++q)
+    own[q] = read_run(queries[q].row_of(plan.query), column, plan.key_size);
+
+  Running running[kQueries];
+  for (std::int64_t first = bundle.begin + blockIdx.y * tile; first < bundle.end;
        first += gridDim.y * tile) {
     const auto key_at = [&](int i) { return first + (i * teams + team); };
-    bool shown[kKeysAtOnce];
+    bool is_read[kKeysAtOnce];
+    bool reads_any = false;
     RawRun<T> key[kKeysAtOnce];
     RawRun<T> value[kKeysAtOnce];
 #pragma unroll
-    for (int i = 0; i < kKeysAtOnce; ++i) {
-      shown[i] =
-          key_at(i) < seen && (mask.data == nullptr || *mask.from(key_at(i)).data != std::byte{0});
-    }
+    for (int i = 0; i < kKeysAtOnce; ++i) reads_any |= is_read[i] = bundle.may_read(key_at(i));
 #pragma unroll
     for (int i = 0; i < kKeysAtOnce; ++i) {
-      if (shown[i] && column < plan.key_size)
-        key[i] = RawRun<T>::load(keys.from(key_at(i), column).first.data);
-      if (shown[i] && column < plan.value_size)
-        value[i] = RawRun<T>::load(values.from(key_at(i), column).first.data);
+      if (is_read[i] && column < plan.key_size)
+        key[i] = RawRun<T>::load(bundle.keys().from(key_at(i), column).first.data);
+      if (is_read[i] && column < plan.value_size)
+        value[i] = RawRun<T>::load(bundle.values().from(key_at(i), column).first.data);
     }
+
+    // Products, and then weights.
+    float numbers[kQueries][kKeysAtOnce] = {};
 #pragma unroll
     for (int i = 0; i < kKeysAtOnce; ++i) {
-      if (first + (i * teams + thread / kWarpLanes * kWarpLanes / team_size) >= seen)
-        break;  // the whole warp
       const Run run = key[i].decoded();
-      float score = 0;
 #pragma unroll
-      for (int j = 0; j < Run::kLength; ++j) score = fmaf(own.values[j], run.values[j], score);
-      for (int distance = team_size / 2; distance > 0; distance /= 2)
-        score += __shfl_xor_sync(~0U, score, distance);
-      if (!shown[i]) continue;
-      score *= plan.scale;
-      if (plan.softcap != 0) score = plan.softcap * tanhf(score);
-      if (bias.data != nullptr) score += read(bias, key_at(i));
-      const float new_peak = Larger()(peak, score);
-      const float shrink = expf(peak - new_peak);
-      const float weight = expf(score - new_peak);
-      peak = new_peak;
-      total = fmaf(total, shrink, weight);
-      const Run terms = value[i].decoded();
+      for (int q = 0; q < kQueries; ++q) {
 #pragma unroll
-      for (int j = 0; j < Run::kLength; ++j)
-        sums.values[j] = fmaf(weight, terms.values[j], sums.values[j] * shrink);
+        for (int j = 0; j < Run::kLength; ++j)
+          numbers[q][i] = fmaf(own[q].values[j], run.values[j], numbers[q][i]);
+      }
+    }
+    for (int distance = team_size / 2; distance > 0; distance /= 2) {
+#pragma unroll
+      for (auto& products : numbers) {
+#pragma unroll
+        for (float& product : products) product += __shfl_xor_sync(~0U, product, distance);
+      }
+    }
+    if (!reads_any) continue;
+#pragma unroll
+    for (int q = 0; q < kQueries; ++q)
+      running[q].weigh(plan, queries[q], key_at, is_read, numbers[q]);
+#pragma unroll
+    for (int i = 0; i < kKeysAtOnce; ++i) {
+      const Run run = value[i].decoded();
+#pragma unroll
+      for (int q = 0; q < kQueries; ++q) running[q].add(numbers[q][i], run);
     }
   }
 
-  const Parts parts = {shared, Parts::kHeader + team_size * Run::kLength};
-  if (column == 0) {
-    parts[team][0] = peak;
-    parts[team][1] = total;
-  }
+  const auto parts_of = [&](int q) {
+    return Parts{shared[q], Parts::kHeader + team_size * Run::kLength};
+  };
 #pragma unroll
-  for (int j = 0; j < Run::kLength; ++j) parts[team][Parts::kHeader + column + j] = sums.values[j];
+  for (int q = 0; q < kQueries; ++q) running[q].store(parts_of(q)[team], column);
   __syncthreads();
-  const auto used = static_cast<int>(seen < teams ? seen : teams);
-  for (int i = thread; i < plan.value_size; i += kThreads) {
-    const Merged merged(parts, used, i);
+  const auto used = static_cast<int>(bundle.end < teams ? bundle.end : teams);
+  const auto columns = static_cast<int>(plan.value_size);
+  for (int item = thread; item < bundle.size * columns; item += kThreads) {
+    const Query& query = queries[item / columns];
+    const int i = item % columns;
+    const Merged merged(parts_of(item / columns), used, i);
     if (gridDim.y == 1) {
       write(query.row_of(plan.out), i, merged.result());
       continue;
     }
-    float* const part = partials[std::int64_t{blockIdx.x} * gridDim.y + blockIdx.y];
+    const std::int64_t number =
+        (query.entry * plan.heads + query.head) * plan.queries + query.index;
+    float* const part = partials[number * gridDim.y + blockIdx.y];
     part[Parts::kHeader + i] = merged.sum;
     if (i > 0) continue;
     part[0] = merged.peak;
@@ -151,9 +197,12 @@ __global__ void __launch_bounds__(kThreads, 2)
 __global__ void __launch_bounds__(kLargestHead)
     merge_splits_kernel(const __grid_constant__ AttentionPlan plan, const int splits,
                         const Parts partials) {
-  const Merged merged({partials[std::int64_t{blockIdx.x} * splits], partials.pitch}, splits,
+  const std::int64_t number = blockIdx.x;
+  const Query query = {number / plan.queries / plan.heads, number / plan.queries % plan.heads,
+                       number % plan.queries};
+  const Merged merged({partials[number * splits], partials.pitch}, splits,
                       static_cast<int>(threadIdx.x));
-  write(Query(plan, blockIdx.x).row_of(plan.out), threadIdx.x, merged.result());
+  write(query.row_of(plan.out), threadIdx.x, merged.result());
 }
 
 bool lies_in_runs(const Heads& heads, std::int64_t size) {
@@ -172,32 +221,61 @@ std::int64_t queries_of(const AttentionPlan& plan) {
   return plan.batch * plan.heads * plan.queries;
 }
 
+int multiprocessors() { return device_attribute(cudaDevAttrMultiProcessorCount); }
+
+std::int64_t most_splits(const AttentionPlan& plan) {
+  const int tile = kThreads / team_size_of(plan) * kKeysAtOnce;
+  return std::clamp<std::int64_t>(ceil_div(plan.window, tile), 1, kMostSplits);
+}
+
+/// Shared reads make fewer blocks, which must still leave no multiprocessor idle.
+bool shares_reads(const AttentionPlan& plan) {
+  return plan.queries * plan.heads_per_group > 1 &&
+         Bundle<kSharers>::count(plan) * most_splits(plan) >= multiprocessors();
+}
+
+std::int64_t bundles_of(const AttentionPlan& plan) {
+  return shares_reads(plan) ? Bundle<kSharers>::count(plan) : queries_of(plan);
+}
+
+/// The other kernel does less for each score, but cannot split the keys. It gets what would half
+/// fill its bundles, and half the GPU.
+bool has_many_queries(const AttentionPlan& plan) {
+  return 2 * plan.queries * plan.heads_per_group >= kTiledQueries &&
+         2 * Bundle<kTiledQueries>::count(plan) >= multiprocessors();
+}
+
+template <int kQueries>
+auto kernel_for(ScalarType dtype) {
+  return dtype == kFloat32   ? split_attention_kernel<float, kQueries>
+         : dtype == kFloat16 ? split_attention_kernel<Half, kQueries>
+                             : split_attention_kernel<BFloat16, kQueries>;
+}
+
 }  // namespace
 
 int attention_splits(const AttentionPlan& plan) {
   if (!lies_in_runs(plan.key, plan.key_size) || !lies_in_runs(plan.value, plan.value_size) ||
-      plan.key.first.first.dtype != plan.value.first.first.dtype || queries_of(plan) > INT32_MAX) {
+      plan.key.first.first.dtype != plan.value.first.first.dtype || queries_of(plan) > INT32_MAX ||
+      has_many_queries(plan)) {
     return 0;
   }
-  const int blocks = tuning().attention_blocks * device_attribute(cudaDevAttrMultiProcessorCount);
-  const int tile = kThreads / team_size_of(plan) * kKeysAtOnce;
-  return static_cast<int>(std::clamp<std::int64_t>(
-      std::min(blocks / queries_of(plan), ceil_div(plan.window, tile)), 1, kMostSplits));
+  const int blocks = tuning().attention_blocks * multiprocessors();
+  return static_cast<int>(
+      std::clamp<std::int64_t>(blocks / bundles_of(plan), 1, most_splits(plan)));
 }
 
 cudaError_t launch_split_attention(const AttentionPlan& plan, int splits, float* partials,
                                    cudaStream_t stream) {
   const ScalarType dtype = plan.key.first.first.dtype;
-  const auto kernel = dtype == kFloat32   ? split_attention_kernel<float>
-                      : dtype == kFloat16 ? split_attention_kernel<Half>
-                                          : split_attention_kernel<BFloat16>;
-  const auto queries = static_cast<unsigned>(queries_of(plan));
+  const auto kernel = shares_reads(plan) ? kernel_for<kSharers>(dtype) : kernel_for<1>(dtype);
+  const dim3 blocks(static_cast<unsigned>(bundles_of(plan)), splits);
   const Parts parts = {partials, Parts::kHeader + plan.value_size};
   const cudaError_t result =
-      launch(kernel, dim3(queries, splits), kThreads, stream, plan, team_size_of(plan), parts);
+      launch(kernel, blocks, kThreads, stream, plan, team_size_of(plan), parts);
   if (result != cudaSuccess || splits == 1) return result;
-  return launch(merge_splits_kernel, queries, static_cast<unsigned>(plan.value_size), stream, plan,
-                splits, parts);
+  return launch(merge_splits_kernel, static_cast<unsigned>(queries_of(plan)),
+                static_cast<unsigned>(plan.value_size), stream, plan, splits, parts);
 }
 
 }  // namespace plait::detail::gpu

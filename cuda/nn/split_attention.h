@@ -1,6 +1,6 @@
 #pragma once
 
-// Attention for heads that move as vectors, with the keys of a query split among blocks.
+// Attention for few queries, in heads that move as vectors, with the keys split among blocks.
 
 #include <cuda_runtime_api.h>
 

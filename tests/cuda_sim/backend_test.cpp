@@ -91,6 +91,19 @@ TEST_F(CudaSimulated, UnalignedTransposesAndFillsStayCoalesced) {
   }
 }
 
+TEST_F(CudaSimulated, AttentionReadsKeysAndValuesOnceForSeveralQueries) {
+  if (!cuda_sim::checks_races()) GTEST_SKIP() << "needs kernels built for the race checker";
+  const Tensor cache = ones({2, 1, 256, 32}, on_gpu(kFloat32));
+  for (const std::int64_t queries : {1, 8}) {
+    const Tensor query = ones({4, queries, 32}, on_gpu(kFloat32));
+    const Tensor out = empty_like(query);
+    const cuda_sim::Traffic traffic =
+        cuda_sim::measure_traffic([&] { nn::attention(out, query, cache[0], cache[1]); });
+    EXPECT_GE(traffic.bytes, cache.nbytes()) << queries;
+    EXPECT_LT(traffic.bytes, 2 * cache.nbytes()) << queries;
+  }
+}
+
 TEST_F(CudaSimulated, ASmallBatchReadsTheWeightOnceAsVectors) {
   if (!cuda_sim::checks_races()) GTEST_SKIP() << "needs kernels built for the race checker";
   const Tensor values = ones({16, 1024}, on_gpu(kBFloat16));
@@ -151,7 +164,10 @@ TEST_F(CudaSimulated, OnlyTheNarrowerDtypeCrossesTheBusAndNothingTwice) {
        {std::pair<Device, Device>(kGpu, cpu), {cpu, kGpu}, {kOtherGpu, kGpu}}) {
     const auto moved = [to = to](ScalarType dtype, const Tensor& src) {
       const Tensor dst = empty({10, 20}, {.dtype = dtype, .device = to});
-      return growth(&Counters::bus_bytes, [&] { dst.copy_(src); });
+      return growth(&Counters::bus_bytes, [&] {
+        dst.copy_(src);
+        cu::synchronize(kOtherGpu);  // a copy between GPUs has only been enqueued
+      });
     };
     const Tensor src = zeros({20, 40}, {.dtype = kFloat32, .device = from});
     EXPECT_EQ(moved(kFloat16, src.slice(0, 0, 10).slice(1, 0, 20)), 200 * 2);
