@@ -68,14 +68,17 @@ class ForwardPass {
   struct Piece {
     Cache* cache;
     std::int64_t position, count, row, outputs;
+
+    /// How many keys a graph attends to: all that the piece needs, and room for later steps.
+    std::int64_t reach() const;
   };
 
   /// On a GPU, a pass that adds one token to each sequence. It is captured when it comes twice
   /// running.
   struct Step {
-    /// What its graph is bound to: these tensors, and for each sequence one of the ropes.
+    /// What its graph is bound to: these tensors, and for each sequence its rope and its reach.
     std::vector<Tensor> tensors = {};
-    std::vector<bool> ropes = {};
+    std::vector<std::pair<bool, std::int64_t>> sequences = {};
     Graph graph = {};
   };
 
@@ -83,7 +86,7 @@ class ForwardPass {
   void send_inputs();
   bool replay(const Tensor& logits, const Sequel& sequel);
   Tensor cached_with(const Piece& piece, std::size_t layer, const Tensor& entries);
-  Tensor keys_shown(const Piece& piece, const nn::AttentionOptions& options, std::int64_t capacity);
+  Tensor keys_shown(const Piece& piece, const nn::AttentionOptions& options);
   void run_pieces(const Tensor& logits);
   Tensor embed();
   void project(const Decoder::Block& block, const Tensor& x);
@@ -100,9 +103,9 @@ class ForwardPass {
   Tensor stream_, branch_, projected_, attended_, hidden_;
   Step step_;
   /// Only in the pass that a graph captures, where the host must not use what it knows of
-  /// positions: those, as int64, and the masks made from them, by row, window and capacity.
+  /// positions: those, as int64, and the masks made from them, by row and by window.
   Tensor positions_;
-  std::map<std::array<std::int64_t, 3>, Tensor> masks_;
+  std::map<std::array<std::int64_t, 2>, Tensor> masks_;
 };
 
 }  // namespace plait::models

@@ -140,8 +140,8 @@ void ForwardPass::project(const Decoder::Block& block, const Tensor& x) {
 Tensor ForwardPass::cached_with(const Piece& piece, std::size_t layer, const Tensor& entries) {
   const Tensor& whole = piece.cache->layers[layer];
   if (positions_.defined()) {
-    return scatter(whole, 1, positions_[piece.row].expand(entries.sizes()), entries,
-                   {context_, whole});
+    scatter(whole, 1, positions_[piece.row].expand(entries.sizes()), entries, {context_, whole});
+    return whole.narrow(1, 0, piece.reach());
   }
   whole.narrow(1, piece.position, piece.count).copy_(entries, context_);
   return whole.narrow(1, 0, piece.position + piece.count);
@@ -166,7 +166,7 @@ Tensor ForwardPass::attend(std::size_t layer, const Tensor& x) {
     if (kept == 0) continue;
     nn::AttentionOptions options = block.attention;
     if (positions_.defined()) {
-      options.key_mask = keys_shown(piece, options, cached.size(1));
+      options.key_mask = keys_shown(piece, options);
       options.sliding_window.reset();
     }
     nn::attention(split_heads(attended_.narrow(0, row, kept), model_.head_size),

@@ -1,10 +1,11 @@
 // A decoding step on a GPU as one launch. It is the same forward pass, captured with the positions
-// left on the device: they say where a key goes in the cache, and mask the rest of that.
+// left on the device: they say where a key goes in the cache, and mask the keys after it.
 
 #include <plait/factories.h>
 #include <plait/ops/elementwise.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "cancellation.h"
 #include "decoder/decoder.h"
@@ -14,12 +15,19 @@ namespace {
 
 // Products of more rows go to cuBLAS, but not in a graph.
 constexpr std::int64_t kMostSequences = 8;
+// Below this, masked keys cost less than capturing again.
+constexpr std::int64_t kLeastReach = 256;
 
 bool is_same_view(const Tensor& a, const Tensor& b) {
   return a.data_ptr() == b.data_ptr() && a.sizes() == b.sizes() && a.strides() == b.strides();
 }
 
 }  // namespace
+
+std::int64_t ForwardPass::Piece::reach() const {
+  const auto rounded = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(position + count));
+  return std::min(std::max(rounded, kLeastReach), cache->layers[0].size(1));
+}
 
 /// Gives false, and has done nothing, if the pieces are to be run one call at a time.
 bool ForwardPass::replay(const Tensor& logits, const Sequel& sequel) {
@@ -32,9 +40,10 @@ bool ForwardPass::replay(const Tensor& logits, const Sequel& sequel) {
       return false;
     }
     std::ranges::copy(piece.cache->layers, std::back_inserter(step.tensors));
-    step.ropes.push_back(piece.cache->is_long);
+    step.sequences.emplace_back(piece.cache->is_long, piece.reach());
   }
-  if (step.ropes != step_.ropes || !std::ranges::equal(step.tensors, step_.tensors, is_same_view)) {
+  if (step.sequences != step_.sequences ||
+      !std::ranges::equal(step.tensors, step_.tensors, is_same_view)) {
     step_ = std::move(step);
     return false;
   }
@@ -56,16 +65,17 @@ bool ForwardPass::replay(const Tensor& logits, const Sequel& sequel) {
   return true;
 }
 
-Tensor ForwardPass::keys_shown(const Piece& piece, const nn::AttentionOptions& options,
-                               std::int64_t capacity) {
-  const std::int64_t window = options.sliding_window.value_or(capacity);
-  Tensor& mask = masks_[{piece.row, window, capacity}];
+Tensor ForwardPass::keys_shown(const Piece& piece, const nn::AttentionOptions& options) {
+  const std::int64_t reach = piece.reach();
+  const std::int64_t window = std::min(options.sliding_window.value_or(reach), reach);
+  Tensor& mask = masks_[{piece.row, window}];
   if (mask.defined()) return mask;
+  const Tensor position = positions_[piece.row];
   const Tensor places =
-      arange(capacity, {.dtype = kInt64, .device = decoder_.device, .stream = context_.stream});
-  const Tensor age = sub(positions_[piece.row], places, {context_});
-  mask = ge(age, 0, {context_});
-  if (window < capacity) logical_and(mask, lt(age, window, {context_}), {context_, mask});
+      arange(reach, {.dtype = kInt64, .device = decoder_.device, .stream = context_.stream});
+  mask = le(places, position, {context_});
+  if (window < reach)
+    logical_and(mask, gt(places, sub(position, window, {context_}), {context_}), {context_, mask});
   return mask;
 }
 
