@@ -113,6 +113,38 @@ def fused(random: Random) -> Case:
     return f"com.microsoft.{op}", inputs, 2 if op.startswith("Embed") else 1, {}
 
 
+def fused_product(random: Random) -> Case:
+    kinds = [("Relu", []), ("Tanh", []), ("LeakyRelu", [0.3]), ("HardSigmoid", [0.4, 0.3])]
+    activation, parameters = kinds[random.integers(len(kinds))]
+    attributes: dict[str, Any] = {"activation": activation}
+    form = random.integers(3)
+    if form == 0:
+        if random.random() < 0.3:
+            attributes["activation"], parameters = "Clip", [float(random.choice([-1, 0])), 2.0]
+        if parameters:
+            attributes["activation_params"] = parameters
+        inputs = [floats(random, *s) for s in [(2, 3, 5, 5), (4, 3, 3, 3), (4,), (2, 4, 3, 3)]]
+        return "com.microsoft.FusedConv", [*inputs[: random.integers(2, 5)]], 1, attributes
+    flags = ["transA", "transB", "transBatchA", "transBatchB"][: 2 * form]
+    product = {name: int(random.integers(2)) for name in flags} | {"alpha": 0.5}
+    if form == 2:
+        return "com.microsoft.FusedMatMul", [*floats(random, 2, 3, 3, 3, 3)], 1, product
+    attributes |= dict(zip(["activation_alpha", "activation_beta"], parameters, strict=False))
+    return "com.microsoft.FusedGemm", [*floats(random, 3, 4, 4)], 1, attributes | product
+
+
+def gather_blocks(random: Random) -> Case:
+    bits, kind = int(random.choice([2, 4, 8])), str(random.choice(["UINT8", "UINT4", "INT4"]))
+    sizes = [(5, 48 * bits // 8), (5, -(-3 * bits // 8))]
+    if kind != "UINT8":
+        bits, sizes = 4, [(5, 40), (5, 3)]
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, kind))
+    table, zeros = (random.integers(0, 256, s, np.uint8).astype(dtype) for s in sizes)
+    inputs = [table, random.integers(-5, 5, (2, 3)), floats(random, 5, 3), zeros]
+    attributes = {"bits": bits, "block_size": 16}
+    return "com.microsoft.GatherBlockQuantized", [*inputs[: random.integers(3, 5)]], 1, attributes
+
+
 def integer_convolution(random: Random) -> Case:
     x, weight = (random.integers(0, 256, s, np.uint8) for s in [(1, 4, 6, 5), (6, 2, 3, 2)])
     zero_points = [np.array(z, np.uint8) for z in random.integers(0, 256, 2)]
@@ -174,8 +206,8 @@ def lstm_of_codes(random: Random) -> Case:
 @pytest.mark.parametrize(
     "make",
     [
-        *(convolution, pooling, resize, grid_sample, recurrence, fused),
-        *(matmul_n_bits, integer_convolution, of_codes, lstm_of_codes),
+        *(convolution, pooling, resize, grid_sample, recurrence, fused, fused_product),
+        *(matmul_n_bits, gather_blocks, integer_convolution, of_codes, lstm_of_codes),
     ],
 )
 def test_a_node_gives_what_onnx_runtime_does(make: Callable[[Random], Case]) -> None:
@@ -184,15 +216,16 @@ def test_a_node_gives_what_onnx_runtime_does(make: Callable[[Random], Case]) -> 
         domain, _, op = op.rpartition(".")
         names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
         outputs = [f"y{i}" for i in range(count)]
-        first, *weights = (
+        weights = [
             onnx.numpy_helper.from_array(x, name)
             for x, name in zip(inputs, names, strict=True)
             if x is not None
-        )
+        ]
+        fed = weights.pop(1 if op == "GatherBlockQuantized" else 0)
         graph = onnx.helper.make_graph(
             [onnx.helper.make_node(op, names, outputs, domain=domain, **attributes)],
             op,
-            [onnx.helper.make_tensor_value_info("x0", first.data_type, first.dims)],
+            [onnx.helper.make_tensor_value_info(fed.name, fed.data_type, fed.dims)],
             [onnx.ValueInfoProto(name=name) for name in outputs],
             weights,
         )
@@ -200,7 +233,7 @@ def test_a_node_gives_what_onnx_runtime_does(make: Callable[[Random], Case]) -> 
         file = onnx.helper.make_model(
             graph, opset_imports=opsets, ir_version=10
         ).SerializeToString()
-        feed = {"x0": onnx.numpy_helper.to_array(first).copy()}
+        feed = {fed.name: onnx.numpy_helper.to_array(fed).copy()}
         theirs = onnxruntime.InferenceSession(file).run(None, feed)
         for got, wanted in zip(plait.onnx.Model.load(file).run(feed).values(), theirs, strict=True):
             np.testing.assert_allclose(

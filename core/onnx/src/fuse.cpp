@@ -1,6 +1,5 @@
-// Formulas that exporters write out become one node each, and the steps after a product become part
-// of it. No shapes are known here, so a fused node must give what the formula does for any: it
-// looks at them when it runs.
+// Formulas that exporters write out become one node each. No shapes are known here, so a fused node
+// must give what the formula does for any: it looks at them when it runs.
 
 #include "budget.h"
 #include "operators/table.h"
@@ -12,7 +11,7 @@ namespace {
 class Fuser {
  public:
   Fuser(Program& program, Frame& frame, Graph& graph, const std::vector<std::int32_t>& uses)
-      : program_(program), frame_(frame), graph_(graph), uses_(uses), match_(program, graph) {
+      : program_(program), frame_(frame), graph_(graph), uses_(uses), match_(program, graph, uses) {
     for (const std::string root : {"Div(x,1.41421356)", "Mul(x,0.70710678)"})
       add_gelu("Erf(" + root + ")", "none");
     for (const std::string cube : {"Pow(x,3)", "Mul(x,Mul(x,x))"}) {
@@ -21,31 +20,13 @@ class Fuser {
   }
 
   /// Only the last node of a formula is replaced. The others go if nothing else reads them.
-  void fuse_formulas() {
+  void run() {
     for (Node& node : graph_.nodes) {
       check_cancelled(frame_.options.context);
       if (node.outputs.size() != 1) continue;
       try_activation(node) || try_norm(node) || try_affine(node) || try_attention(node) ||
           try_integers(node) || try_log_softmax(node) || try_channel_affine(node);
     }
-  }
-
-  /// The product moves to the place of the step that it takes in, where the residual is known.
-  void fuse_epilogues() {
-    for (Node& node : graph_.nodes) {
-      for (std::size_t i = 0; i < node.inputs.size() && i < 2 && node.outputs.size() == 1; ++i) {
-        Node* const product = match_.producer(node.inputs[i]);
-        if (product == nullptr || (product->op->traits & kProduct) == 0 ||
-            product->outputs.size() != 1 || !is_private(node.inputs[i]) ||
-            !try_absorb(*product, node, node.input(1 - i))) {
-          continue;
-        }
-        product->outputs = node.outputs;
-        node = std::exchange(*product, {});
-        break;
-      }
-    }
-    std::erase_if(graph_.nodes, [](const Node& node) { return node.op == nullptr; });
   }
 
  private:
@@ -55,16 +36,6 @@ class Fuser {
                                         {"Mul(x,Mul(Add(", ",1),0.5))"}}) {
       gelus_.emplace_back(before + curve + after, approximation);
     }
-  }
-
-  bool is_private(ValueId id) const {
-    return std::cmp_less(id, uses_.size()) && id != kAbsent && uses_[id] == 1;
-  }
-
-  /// Null unless it is a constant.
-  const TensorSpec* spec_of(ValueId id) const {
-    const Constant* const constant = program_.constant(id);
-    return constant == nullptr ? nullptr : &constant->stored.spec;
   }
 
   static bool replace(Node& node, const char* op, ValueIds inputs,
@@ -96,7 +67,7 @@ class Fuser {
       return axes != nullptr && axes->ints.size() == 1 ? std::optional(axes->ints[0])
                                                        : std::nullopt;
     }
-    const TensorSpec* const axes = spec_of(node.input(1));
+    const TensorSpec* const axes = match_.spec_of(node.input(1));
     if (axes == nullptr || *axes != TensorSpec{kInt64, 1}) return std::nullopt;
     return program_.constant(node.input(1))->tensor().item<std::int64_t>();
   }
@@ -116,7 +87,7 @@ class Fuser {
     const std::optional<std::int64_t> axis = axis_of(match_['v']);
     const std::optional<double> epsilon = match_.number(match_['e']);
     if (match_['d'] != x || !axis || !epsilon || !(*epsilon > 0 && *epsilon <= 1) ||
-        spec_of(match_['e'])->dtype == kFloat64) {
+        match_.spec_of(match_['e'])->dtype == kFloat64) {
       return false;
     }
     const bool is_centred = match_("Sub(x,m=ReduceMean(x,*))", x) && axis_of(match_['m']) == axis;
@@ -141,7 +112,7 @@ class Fuser {
         !match_("Add(n=plait.Norm(x,s),y)", node.outputs[0])) {
       return false;
     }
-    if (!is_private(match_['n'])) return false;
+    if (!match_.is_private(match_['n'])) return false;
     const Node& norm = *match_.producer(match_['n']);
     ValueIds inputs = norm.inputs;
     inputs.push_back(match_['y']);
@@ -150,7 +121,7 @@ class Fuser {
 
   /// If `id` is a value times what looks like one number, it becomes that value.
   ValueId take_factor(ValueId& id) {
-    if (!is_private(id) || !match_("Mul(a,b)", id)) return kAbsent;
+    if (!match_.is_private(id) || !match_("Mul(a,b)", id)) return kAbsent;
     const ValueId sides[] = {match_['a'], match_['b']};
     for (const int i : {1, 0}) {
       if (!match_.number(sides[i]) && !match_("Sqrt(*)", sides[i]) &&
@@ -167,7 +138,8 @@ class Fuser {
     if (!guards && !match_("MatMul(w=p=Softmax(s),v)", node.outputs[0])) return false;
     const ValueId value = match_['v'];
     const ValueId all = match_['s'];
-    if (!is_private(match_['w']) || uses_[match_['p']] != (guards ? 2 : 1) || !is_private(all))
+    if (!match_.is_private(match_['w']) || uses_[match_['p']] != (guards ? 2 : 1) ||
+        !match_.is_private(all))
       return false;
     const Node& softmax = *match_.producer(match_['p']);
     std::vector<std::pair<ValueId, ValueId>> choices = {{all, kAbsent}};
@@ -175,9 +147,9 @@ class Fuser {
     for (auto [scores, mask] : choices) {
       const ValueId factor = take_factor(scores);
       const ValueId divisor =
-          is_private(scores) && match_("Div(s,d)", scores) ? match_['d'] : kAbsent;
+          match_.is_private(scores) && match_("Div(s,d)", scores) ? match_['d'] : kAbsent;
       if (divisor != kAbsent) scores = match_['s'];
-      if (!is_private(scores) || !match_("MatMul(q,k)", scores)) continue;
+      if (!match_.is_private(scores) || !match_("MatMul(q,k)", scores)) continue;
       ValueId query = match_['q'];
       ValueId key = match_['k'];
       const ValueId of_query = take_factor(query);
@@ -201,7 +173,7 @@ class Fuser {
   bool try_integers(Node& node) {
     const auto gives_floats = [&] {
       const Attribute* const to = match_.producer(match_['c'])->find("to");
-      return to != nullptr && to->ints == Ints{1} && is_private(match_['p']);
+      return to != nullptr && to->ints == Ints{1} && match_.is_private(match_['p']);
     };
     if (match_("c=Cast(p=ConvInteger(*))", node.outputs[0]) && gives_floats()) {
       const Node& convolution = *match_.producer(match_['p']);
@@ -219,8 +191,8 @@ class Fuser {
     const ValueId of_right = match_['s'] == of_left   ? match_['t']
                              : match_['t'] == of_left ? match_['s']
                                                       : kAbsent;
-    const TensorSpec* const right = spec_of(match_['b']);
-    const TensorSpec* const scales = spec_of(of_right);
+    const TensorSpec* const right = match_.spec_of(match_['b']);
+    const TensorSpec* const scales = match_.spec_of(of_right);
     if (right == nullptr || right->sizes.size() != 2 || scales == nullptr ||
         (!scales->sizes.empty() && scales->sizes != Dims(1) &&
          scales->sizes != Dims(right->sizes[1]))) {
@@ -238,15 +210,15 @@ class Fuser {
         !match_("Add(c=Conv(x,w,*),b)", node.outputs[0]))
       return false;
     const Node& convolution = *match_.producer(match_['c']);
-    const TensorSpec* const weight = spec_of(match_['w']);
-    if (!is_private(match_['c']) || weight == nullptr || weight->dtype != kFloat32 ||
+    const TensorSpec* const weight = match_.spec_of(match_['w']);
+    if (!match_.is_private(match_['c']) || weight == nullptr || weight->dtype != kFloat32 ||
         weight->sizes.size() < 3)
       return false;
     const std::int64_t rank = std::ssize(weight->sizes);
     const Dims each = weight->sizes[0];
     const Dims spread = joined({each, Dims::filled(rank - 2, 1)});
     const auto suits = [&](ValueId id, bool is_vector) {
-      const TensorSpec* const spec = spec_of(id);
+      const TensorSpec* const spec = match_.spec_of(id);
       if (spec == nullptr || spec->dtype != kFloat32) return id == kAbsent;
       return is_vector ? spec->sizes == each
                        : spec->sizes == spread || spec->sizes == joined({1, spread});
@@ -273,53 +245,12 @@ class Fuser {
       scaled =
           program_.add_constant(frame_.get(scaled).tensor * factor.to(kFloat32).along(0, rank));
       // So that the weights are never all in memory twice.
-      if (is_private(match_['w'])) program_.constants[match_['w']].reset();
+      if (match_.is_private(match_['w'])) program_.constants[match_['w']].reset();
     }
     return replace(node, "Conv", {match_['x'], scaled, bias}, convolution.attributes);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
     return false;
-  }
-
-  static nn::Activation activation_of(const Node& node) {
-    if (node.op->is("Relu")) return nn::Activation::Relu;
-    if (node.op->is("Swish") && node.attributes.empty()) return nn::Activation::Silu;
-    if (!node.op->is("Gelu")) return nn::Activation::None;
-    const Attribute* const kind = node.find("approximate");
-    if (kind == nullptr || kind->strings == std::vector<std::string>{"none"})
-      return nn::Activation::Gelu;
-    return kind->strings == std::vector<std::string>{"tanh"} ? nn::Activation::GeluTanh
-                                                             : nn::Activation::None;
-  }
-
-  /// Of a Clip from 0.
-  std::optional<float> ceiling_of(const Node& node) const {
-    if (!node.op->is("Clip") || match_.number(node.input(1)) != 0.) return std::nullopt;
-    const double ceiling = match_.number(node.input(2)).value_or(-1);
-    return ceiling >= 0 && spec_of(node.input(2))->dtype != kFloat64
-               ? std::optional(static_cast<float>(ceiling))
-               : std::nullopt;
-  }
-
-  /// `other` is the step's other input.
-  bool try_absorb(Node& product, const Node& step, ValueId other) const {
-    const std::size_t bias = product.op->most_inputs;
-    const bool is_convolution = product.op->is("Conv");
-    const bool has_residual = product.input(bias + 1) != kAbsent;
-    const bool has_activation = product.epilogue.activation != nn::Activation::None;
-    const std::optional<float> ceiling = is_convolution ? ceiling_of(step) : std::nullopt;
-    const nn::Activation activation = ceiling ? nn::Activation::Relu : activation_of(step);
-    if (activation != nn::Activation::None) {
-      if (has_activation || (has_residual && !is_convolution)) return false;
-      product.epilogue = {activation, has_residual, ceiling};
-      return true;
-    }
-    if (!step.op->is("Add") || has_residual) return false;
-    const bool is_bias = !is_convolution && !has_activation && product.input(bias) == kAbsent &&
-                         spec_of(other) != nullptr && spec_of(other)->sizes.size() == 1;
-    product.inputs.resize(bias + 2, kAbsent);
-    product.inputs[is_bias ? bias : bias + 1] = other;
-    return true;
   }
 
   Program& program_;
@@ -332,15 +263,11 @@ class Fuser {
 
 }  // namespace
 
-void fuse(Program& program, const Context& context) {
+void fuse_formulas(Program& program, const Context& context) {
   Frame frame(program, Device::cpu(), context);
   frame.options.context.allocator = std::make_shared<Budget>(program);
-  for (const auto pass : {&Fuser::fuse_formulas, &Fuser::fuse_epilogues}) {
-    const std::vector<std::int32_t> uses = count_uses(program);
-    for_each_graph(program.graph,
-                   [&](Graph& graph) { (Fuser(program, frame, graph, uses).*pass)(); });
-    remove_unused(program);
-  }
+  const std::vector<std::int32_t> uses = count_uses(program);
+  for_each_graph(program.graph, [&](Graph& graph) { Fuser(program, frame, graph, uses).run(); });
 }
 
 }  // namespace plait::onnx

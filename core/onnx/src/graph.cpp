@@ -1,5 +1,7 @@
 #include "graph.h"
 
+#include <algorithm>
+
 namespace plait::onnx {
 
 const Attribute* Node::find(std::string_view attribute) const {
@@ -30,6 +32,10 @@ ValueId Program::add_constant(const Tensor& tensor) {
 
 void Program::set_constant(ValueId id, const Tensor& tensor) {
   constants[id] = std::make_unique<Constant>(Constant{{tensor.spec(), nullptr}, {tensor}});
+}
+
+bool Program::are_fixed(const ValueIds& ids) const {
+  return std::ranges::all_of(ids, [&](ValueId id) { return id == kAbsent || constants[id]; });
 }
 
 void for_each_use(Node& node, const std::function<void(ValueId&)>& visit) {

@@ -57,6 +57,8 @@ struct Node {
   Epilogue epilogue = {};
   /// What `Operator::prepare` made of constant inputs, which are then absent.
   std::any prepared = {};
+  /// That of the first of them.
+  std::optional<ScalarType> prepared_dtype = {};
   /// The values that nothing needs once it has run.
   ValueIds last_uses = {};
 };
@@ -85,6 +87,8 @@ struct Program {
   void set_constant(ValueId id, const Tensor& tensor);
   /// Null unless it is one.
   Constant* constant(ValueId id) const { return id == kAbsent ? nullptr : constants[id].get(); }
+  /// Whether each is constant or absent.
+  bool are_fixed(const ValueIds& ids) const;
 
   Graph graph;
   /// An entry for each value.
@@ -109,10 +113,13 @@ std::optional<std::string> signature(const Node& node, const ValueIds& inputs);
 
 /// Checks the file, and expands its functions. Its summary lists what is not supported.
 Program link(Source& source, bool reads_tensors, const Context& context);
+/// Puts standard nodes in the place of those that ONNX Runtime fused.
+void take_apart(Program& program);
 /// Folds constants, and merges nodes that are the same.
 void simplify(Program& program, const Context& context);
 void remove_unused(Program& program);
-void fuse(Program& program, const Context& context);
+void fuse_formulas(Program& program, const Context& context);
+void fuse_epilogues(Program& program);
 /// Packs the weights of the operators that can use that.
 void prepare(Program& program, const Context& context);
 /// Reads the remaining constants to the device, and finds each value's last use.

@@ -304,10 +304,11 @@ class Linker {
     if (std::ssize(node.inputs) > op.most_inputs) {
       unsupported_.insert(join_text(op.name, " with ", node.inputs.size(), " inputs"));
     }
+    const bool dequantizes =
+        op.is("DequantizeLinear") || op.is("com.microsoft.GatherBlockQuantized");
     for (const ValueId id : node.inputs) {
       const Constant* const constant = program_.constant(id);
-      if (constant == nullptr || !constant->stored.is_widened || op.is("DequantizeLinear"))
-        continue;
+      if (constant == nullptr || !constant->stored.is_widened || dequantizes) continue;
       unsupported_.insert(join_text(op.name, " of 4-bit integers"));
     }
   }

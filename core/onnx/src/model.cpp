@@ -37,12 +37,16 @@ Program load_program(Source& source, const LoadOptions& options, const Context& 
   }
   source.release_pages();
   program.device = device;
+  take_apart(program);
   remove_unused(program);
   if (options.optimize) {
     simplify(program, context);
     remove_unused(program);
     source.release_pages();
-    fuse(program, context);
+    fuse_formulas(program, context);
+    remove_unused(program);
+    fuse_epilogues(program);
+    remove_unused(program);
     source.release_pages();
     prepare(program, context);
   }

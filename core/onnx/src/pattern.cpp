@@ -6,7 +6,8 @@
 
 namespace plait::onnx {
 
-Matcher::Matcher(const Program& program, Graph& graph) : program_(program) {
+Matcher::Matcher(const Program& program, Graph& graph, const std::vector<std::int32_t>& uses)
+    : program_(program), uses_(uses) {
   for (Node& node : graph.nodes) {
     for (const ValueId id : node.outputs) {
       if (id != kAbsent) producers_[id] = &node;
@@ -19,13 +20,20 @@ Node* Matcher::producer(ValueId id) const {
   return found == producers_.end() ? nullptr : found->second;
 }
 
+bool Matcher::is_private(ValueId id) const {
+  return std::cmp_less(id, uses_.size()) && id != kAbsent && uses_[id] == 1;
+}
+
+const TensorSpec* Matcher::spec_of(ValueId id) const {
+  const Constant* const constant = program_.constant(id);
+  return constant == nullptr ? nullptr : &constant->stored.spec;
+}
+
 std::optional<double> Matcher::number(ValueId id) const {
-  Constant* const constant = program_.constant(id);
-  if (constant == nullptr || !constant->stored.spec.sizes.empty() ||
-      !is_floating_type(constant->stored.spec.dtype)) {
+  const TensorSpec* const spec = spec_of(id);
+  if (spec == nullptr || !spec->sizes.empty() || !is_floating_type(spec->dtype))
     return std::nullopt;
-  }
-  return constant->tensor().item<double>();
+  return program_.constant(id)->tensor().item<double>();
 }
 
 bool Matcher::operator()(std::string_view pattern, ValueId id) {

@@ -16,7 +16,8 @@ namespace plait::onnx {
 /// - the inputs of Add and Mul may be in either order.
 class Matcher {
  public:
-  Matcher(const Program& program, Graph& graph);
+  /// `uses` is what `count_uses` gave.
+  Matcher(const Program& program, Graph& graph, const std::vector<std::int32_t>& uses);
 
   /// On success, the letters of earlier matches are forgotten.
   bool operator()(std::string_view pattern, ValueId id);
@@ -25,6 +26,10 @@ class Matcher {
   ValueId operator[](char letter) const { return bound_[letter - 'a']; }
   /// Null if no node of this graph makes it.
   Node* producer(ValueId id) const;
+  /// Whether just one node reads it.
+  bool is_private(ValueId id) const;
+  /// Null unless it is a constant.
+  const TensorSpec* spec_of(ValueId id) const;
   /// Of a float constant of rank 0.
   std::optional<double> number(ValueId id) const;
 
@@ -35,6 +40,7 @@ class Matcher {
   bool match_inputs(std::string_view patterns, const ValueIds& inputs, Letters& letters) const;
 
   const Program& program_;
+  const std::vector<std::int32_t>& uses_;
   std::unordered_map<ValueId, Node*> producers_;
   Letters bound_ = {};
 };

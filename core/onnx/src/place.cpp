@@ -46,11 +46,8 @@ void prepare(Program& program, const Context& context) {
       for (std::size_t i = 0; node.op->weights >> i != 0; ++i) {
         weights.push_back((node.op->weights >> i & 1) != 0 ? node.input(i) : kAbsent);
       }
-      const auto is_fixed = [&](ValueId id) {
-        return id == kAbsent || program.constant(id) != nullptr;
-      };
       const std::optional<std::string> key = signature(node, weights);
-      if (!key || !std::ranges::all_of(weights, is_fixed)) continue;
+      if (!key || !program.are_fixed(weights)) continue;
       check_cancelled(context);
       for (const ValueId id : weights) frame.get(id);  // a file's errors are not the node's
       std::any& made = shared[*key];
@@ -65,6 +62,8 @@ void prepare(Program& program, const Context& context) {
       for (std::size_t i = 0; i < weights.size(); ++i) {
         if (weights[i] == kAbsent) continue;
         node.inputs[i] = kAbsent;
+        if (!node.prepared_dtype)
+          node.prepared_dtype = program.constant(weights[i])->stored.spec.dtype;
         if (--uses[weights[i]] == 0) program.constants[weights[i]].reset();
       }
       release_idle_memory();

@@ -68,14 +68,11 @@ class Simplifier {
 
   /// A node that fails is left for the run, which may never reach it.
   bool try_fold(const Node& node) {
-    const auto is_fixed = [&](ValueId id) {
-      return id == kAbsent || program_.constant(id) != nullptr;
-    };
     // Reading is paid for too, as a reduction takes long and makes little.
     const auto is_paid = [&](ValueId id) {
       return id == kAbsent || budget_->try_spend(program_.constant(id)->stored.spec.numel());
     };
-    if (!std::ranges::all_of(node.inputs, is_fixed) || !std::ranges::all_of(node.inputs, is_paid))
+    if (!program_.are_fixed(node.inputs) || !std::ranges::all_of(node.inputs, is_paid))
       return false;
     for (const ValueId id : node.inputs) frame_.get(id);  // a file's errors are not left for later
     bool folds = true;

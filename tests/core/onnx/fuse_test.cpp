@@ -108,6 +108,24 @@ TEST_P(OnnxFusing, AttentionIsOneNodeEvenWhereItsOperandsBroadcast) {
   }
 }
 
+TEST_P(OnnxFusing, ASoftmaxAxisCountsWithTheAxesThatAMaskAdds) {
+  graph.constant("k", noise_of({2, 4, 4})).constant("mask", noise_of({3, 1, 1, 4}));
+  graph.node("s", "MatMul", "x,k").node("a", "Add", "s,mask");
+  graph.node("p", "Softmax", "a", {{"axis", 3}}).node("y", "MatMul", "p,k");
+  EXPECT_EQ(operators_for(noise_of({2, 7, 4})), "plait.Attention");
+}
+
+TEST_P(OnnxFusing, AConvolutionThatOnnxRuntimeFusedIsOneAgain) {
+  graph.constant("w", noise_of({4, 4, 1, 1}));
+  graph.node("c", "com.microsoft.FusedConv", "x,w,,x", {{"activation", "Relu"}});
+  graph.node("d", "com.microsoft.FusedConv", "c,w")
+      .node("y", "Clip", "d", {{"min", 0.}, {"max", 2.}});
+  EXPECT_EQ(operators_for(noise_of({2, 4, 5, 6})), "Conv Conv");
+  EXPECT_ERROR(Unsupported, "the activation \"Loop\"",
+               run_node("com.microsoft.FusedConv", {ones({1, 1, 1}), ones({1, 1, 1})},
+                        {{"activation", "Loop"}}));
+}
+
 TEST_P(OnnxFusing, AResidualBlockIsOneConvolution) {
   graph.constant("w", noise_of({4, 4, 3, 3}))
       .constant("s", noise_of(4))

@@ -59,6 +59,11 @@ TEST_P(OnnxOperators, AReductionOverNoAxesStillSquares) {
                 {4, 9});
 }
 
+TEST_P(OnnxOperators, AMeanOfHalvesDoesNotOverflowOnTheWay) {
+  const Tensor x = full(1, 60000, {.dtype = kFloat16});
+  EXPECT_VALUES(run_node("Mean", {x, x}), {60000});
+}
+
 TEST_P(OnnxOperators, SlicesGoBackwards) {
   const auto sliced = [](std::int64_t start, std::int64_t end) {
     return run_node("Slice", {floats({1, 2, 3}), longs({start}), longs({end}), {}, longs({-1})});
@@ -71,6 +76,63 @@ TEST_P(OnnxOperators, ResizeSeesAnExactTie) {
   EXPECT_VALUES(
       run_node("Resize", {arange(14), {}, {}, longs({9})}, {{"nearest_mode", "round_prefer_ceil"}}),
       {0, 2, 3, 5, 7, 8, 10, 11, 13});
+}
+
+TEST_P(OnnxOperators, ASymmetricResizeKeepsTheMiddleExactly) {
+  for (const char* rounding : {"floor", "ceil"}) {
+    const auto middle = [&](float scale, std::int64_t at) {
+      return run_node("Resize", {floats({5, 6, 7}), {}, floats({scale})},
+                      {{"coordinate_transformation_mode", "half_pixel_symmetric"},
+                       {"nearest_mode", rounding}})[at];
+    };
+    EXPECT_VALUES(middle(0.6F, 0), {6});
+    EXPECT_VALUES(middle(1.3F, 1), {6});
+  }
+}
+
+TEST_P(OnnxOperators, ResizeCropsEvenWhereItKeepsTheSize) {
+  EXPECT_VALUES(
+      run_node("Resize", {floats({0, 4, 8}), floats({0.25, 0.75}), {}, longs({3})},
+               {{"coordinate_transformation_mode", "tf_crop_and_resize"}, {"mode", "linear"}}),
+      {2, 4, 6});
+}
+
+TEST_P(OnnxOperators, SamePaddingIsNeverNegative) {
+  EXPECT_VALUES(run_node("AveragePool", {floats({0, 1, 2, 3, 4, 5, 6, 7}, {1, 1, 8})},
+                         {{"kernel_shape", 2}, {"strides", 4}, {"auto_pad", "SAME_UPPER"}}),
+                {0.5, 4.5});
+}
+
+TEST_P(OnnxOperators, ALoneCausalQuerySeesThePastAndOneNewKey) {
+  const Tensor query = zeros({1, 1, 1, 1});
+  const Tensor fresh = floats({4, 100}, {1, 1, 2, 1});
+  const Tensor past = full({1, 1, 1, 1}, 2);
+  EXPECT_VALUES(
+      run_node("Attention", {query, fresh, fresh, {}, past, past}, {{"is_causal", 1}}, 23), {3},
+      1e-6);
+}
+
+TEST_P(OnnxOperators, AMaskOfOneKeyBroadcastsOnlyBeforeOpset24) {
+  const Tensor values = floats({2, 4}, {1, 1, 2, 1});
+  const std::vector<Tensor> inputs = {zeros({1, 1, 1, 1}), values, values, zeros({1, 1})};
+  EXPECT_VALUES(run_node("Attention", inputs, {}, 23), {3}, 1e-6);
+  EXPECT_VALUES(run_node("Attention", inputs, {}, 24), {2}, 1e-6);
+}
+
+TEST_P(OnnxOperators, MixedDtypesAreRefusedEvenInAPackedWeight) {
+  const Tensor x = ones({16, 16});
+  for (const char* op : {"Add", "Max", "Less", "MatMul"})
+    EXPECT_ERROR(InvalidArgument, "must have one dtype", run_node(op, {x, x.to(kFloat16)}));
+  EXPECT_ERROR(InvalidArgument, "must have one dtype", run_node("Where", {x > 0, x, x.to(kInt64)}));
+}
+
+TEST_P(OnnxOperators, GatheredRowsOfCodesHaveAScaleForEachBlock) {
+  // The codes are 9 and 7 in turn, around the zero point 8.
+  const Tensor y =
+      run_node("com.microsoft.GatherBlockQuantized",
+               {full({2, 16}, 0x79, {.dtype = kUInt8}), longs({1}), floats({1, 2, 3, 4}, {2, 2})},
+               {{"block_size", 16}});
+  EXPECT_VALUES(y.narrow(1, 14, 4), {3, -3, 4, -4});
 }
 
 TEST_P(OnnxOperators, SimplifiedLayerNormalizationDoesNotCentre) {

@@ -67,6 +67,7 @@ constexpr Operator kOperators[] = {
      .most_inputs = 2,
      .attributes = "",
      .run = [](Call& c) -> Tensor { return (c[0] < 0).choose(c[0] * c[1], c[0]); },
+     .traits = kAlike,
      .first_opset = 7},
     {"Relu", 1, 1, "", [](Call& c) { return functional::relu(c[0], c.context); }},
     {.name = "Selu",

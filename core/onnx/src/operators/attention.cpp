@@ -23,8 +23,9 @@ Tensor fused_attention(Call& c) {
     return x.dim() == rank && is_nn_float(x) && x.numel() > 0 &&
            part(x.sizes(), 0, rank - 2) == part(query.sizes(), 0, rank - 2);
   };
+  const std::int64_t axis = c.integer("axis", c.node.opset >= 13 ? -1 : 1);
   bool fits = (rank == 3 || rank == 4) && is_alike(query) && is_alike(key) && is_alike(value) &&
-              c.axis(rank, c.node.opset >= 13 ? -1 : 1) == rank - 1 &&
+              (axis == -1 || axis == rank - 1) &&
               (!c.has(3) || broadcasts_to(c.placed(3), with_size(query.sizes(), -1, key.size(-1))));
   double scale = 1;
   for (std::size_t i = 4; i < 8 && fits; ++i) {
@@ -70,7 +71,8 @@ Term attention_bias(const Call& c, std::int64_t queries, std::int64_t keys, bool
   if (c.has(3)) {
     c.placed(3).dtype() == kBool ? hide_unless(c[3]) : void(bias = c[3].to(dtype));
     expect_rank(bias, 1, 4);
-    if (bias.size(-1) < keys)
+    // A short mask hides the last keys, but before opset 24 one of a single key broadcasts.
+    if (bias.size(-1) < keys && (c.node.opset >= 24 || bias.size(-1) != 1))
       bias = c(functional::pad(bias, {0, keys - bias.size(-1)}, functional::PadMode::Constant,
                                -INFINITY, c.context));
   }
@@ -158,7 +160,7 @@ constexpr Operator kOperators[] = {
      "right_window_size scale softcap softmax_precision",
      attention},
     {"RotaryEmbedding", 3, 4, "interleaved num_heads rotary_embedding_dim", rotary_embedding},
-    {"plait.Attention", 3, 8, "axis guards mask_is_zero", fused_attention, kInternal},
+    {"plait.Attention", 3, 8, "axis guards mask_is_zero", fused_attention, kInternal | kAlike},
 };
 
 }  // namespace

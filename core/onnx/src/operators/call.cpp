@@ -28,6 +28,7 @@ Call::Call(Frame& frame, const Node& node)
 }
 
 void Call::run() {
+  if ((node.op->traits & kAlike) != 0) expect_alike();
   missing_ = outputs() - std::ranges::count(node.outputs, kAbsent);
   Tensor first = node.op->run(*this);
   if (first.defined()) set(0, Value{std::move(first)});
@@ -81,6 +82,17 @@ std::int64_t Call::integer(std::size_t i) const { return placed(i).item<std::int
 const std::vector<Tensor>& Call::sequence(std::size_t i) const {
   if (!value(i).sequence) refuse("input ", i, " must be a sequence");
   return *value(i).sequence;
+}
+
+void Call::expect_alike(std::size_t first) const {
+  std::optional<ScalarType> common = node.prepared_dtype;
+  for (std::size_t i = first; i < count(); ++i) {
+    const Tensor& x = value(i).tensor;
+    if (!x.defined()) continue;
+    if (common && *common != x.dtype())
+      refuse("its inputs must have one dtype, but have ", *common, " and ", x.dtype());
+    common = x.dtype();
+  }
 }
 
 std::int64_t Call::integer(std::string_view name, std::optional<std::int64_t> otherwise) const {

@@ -38,6 +38,8 @@ class Call {
   std::vector<double> reals(std::size_t i) const;
   std::int64_t integer(std::size_t i) const;
   const std::vector<Tensor>& sequence(std::size_t i) const;
+  /// The inputs from `first` on must have one dtype.
+  void expect_alike(std::size_t first = 0) const;
 
   template <class T>
   const T& prepared() {

@@ -119,9 +119,7 @@ Tensor transposed_convolution(Call& c) {
   const Ints shape = c.ints("output_shape");
   if (!shape.empty() && std::ssize(shape) < axes)
     refuse("output_shape must have ", axes, " entries");
-  enum { kGiven, kValid, kUpper, kLower, kEmpty };
-  const int padding =
-      c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""}) % kEmpty;
+  const Padding padding = padding_of(c);
   Dims before, outputs, steps, reach, merged, order = 0;
   for (std::int64_t i = 0; i < axes; ++i) {
     const std::int64_t inputs = checked_count("an image's size", x.size(i + 2));
@@ -178,12 +176,12 @@ constexpr Operator kOperators[] = {
      },
      0b10},
     {"Conv", 2, 3, kAttributes, [](Call& c) -> Tensor { return convolved(c, c[0], c.optional(2)); },
-     kProduct, [](Call& c) { return filters_of(c, c[1]); }, 0b10},
+     kProduct | kAlike, [](Call& c) { return filters_of(c, c[1]); }, 0b10},
     {"ConvInteger", 2, 4, kAttributes, integer_convolution<kInt32>, 0, prepare_codes<kInt32, 1, 3>,
      0b1010},
     {"ConvTranspose", 2, 3,
      "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
-     transposed_convolution, 0, prepare_phases, 0b110},
+     transposed_convolution, kAlike, prepare_phases, 0b110},
     {"QLinearConv", 8, 9, kAttributes, quantized_convolution, 0, prepare_codes<kFloat32, 3, 5>,
      0b101000},
     {"plait.ConvIntegerToFloat", 2, 4, kAttributes, integer_convolution<kFloat32>, kInternal,

@@ -19,6 +19,12 @@ Term folded(Call& c, Binary function) {
   return total;
 }
 
+Tensor average(Call& c) {
+  Term total = c[0].widened();
+  for (std::size_t i = 1; i < c.count(); ++i) total = total + c[i];
+  return (total / c.count()).to(c.placed(0).dtype());
+}
+
 Tensor quotient(Call& c) {
   return c[0].map(is_integral_type(c.placed(0).dtype()) ? trunc_divide : Binary(div), c[1]);
 }
@@ -82,6 +88,11 @@ Tensor bit_cast(Call& c) {
   return to == kBool ? c[0].to(kBool) : c[0].reinterpret(to);
 }
 
+Tensor choose(Call& c) {
+  c.expect_alike(1);
+  return c[0].choose(c[1], c[2]);
+}
+
 Tensor dropout(Call& c) {
   if (c.has(2) && c.integer(2) != 0 && (!c.has(1) || c.reals(1) != std::vector{0.}))
     unsupported("training");
@@ -93,8 +104,8 @@ constexpr Operator kOperators[] = {
     {"Abs", 1, 1, "", unary<abs>},
     {"Acos", 1, 1, "", unary<acos>},
     {"Acosh", 1, 1, "", inverse_cosh},
-    {"Add", 2, 2, "", binary<add>},
-    {"And", 2, 2, "", binary<logical_and>},
+    {"Add", 2, 2, "", binary<add>, kAlike},
+    {"And", 2, 2, "", binary<logical_and>, kAlike},
     {"Asin", 1, 1, "", unary<asin>},
     {"Asinh", 1, 1, "", inverse_sinh},
     {"Atan", 1, 1, "", unary<atan>},
@@ -105,45 +116,47 @@ constexpr Operator kOperators[] = {
        return c[0].map(
            c.choice("direction", {"LEFT", "RIGHT"}) == 0 ? bitwise_left_shift : bitwise_right_shift,
            c[1]);
-     }},
-    {"BitwiseAnd", 2, 2, "", binary<bitwise_and>},
+     },
+     kAlike},
+    {"BitwiseAnd", 2, 2, "", binary<bitwise_and>, kAlike},
     {"BitwiseNot", 1, 1, "", unary<bitwise_not>},
-    {"BitwiseOr", 2, 2, "", binary<bitwise_or>},
-    {"BitwiseXor", 2, 2, "", binary<bitwise_xor>},
+    {"BitwiseOr", 2, 2, "", binary<bitwise_or>, kAlike},
+    {"BitwiseXor", 2, 2, "", binary<bitwise_xor>, kAlike},
     {"Cast", 1, 1, "to saturate round_mode",
      [](Call& c) -> Tensor { return cast(c[0], c.dtype("to"), c.flag("saturate", true)); }},
     {"CastLike", 2, 2, "saturate round_mode",
      [](Call& c) -> Tensor { return cast(c[0], c.placed(1).dtype(), c.flag("saturate", true)); }},
     {"Ceil", 1, 1, "", unary<ceil>},
-    {"Clip", 1, 3, "min max", clip},
+    {"Clip", 1, 3, "min max", clip, kAlike},
     {"Cos", 1, 1, "", unary<cos>},
     {"Cosh", 1, 1, "", unary<cosh>},
-    {"Div", 2, 2, "", quotient},
+    {"Div", 2, 2, "", quotient, kAlike},
     {"Dropout", 1, 3, "ratio seed", dropout},
-    {"Equal", 2, 2, "", binary<eq>},
+    {"Equal", 2, 2, "", binary<eq>, kAlike},
     {"Erf", 1, 1, "", [](Call& c) -> Tensor { return c[0].map(erf).to(c.placed(0).dtype()); }},
     {"Exp", 1, 1, "", unary<exp>},
     {"Expm1", 1, 1, "", unary<expm1>},
     {"Floor", 1, 1, "", unary<floor>},
-    {"Greater", 2, 2, "", binary<gt>},
-    {"GreaterOrEqual", 2, 2, "", binary<ge>},
+    {"Greater", 2, 2, "", binary<gt>, kAlike},
+    {"GreaterOrEqual", 2, 2, "", binary<ge>, kAlike},
     {"IsInf", 1, 1, "detect_negative detect_positive", is_infinite},
     {"IsNaN", 1, 1, "", unary<isnan>},
-    {"Less", 2, 2, "", binary<lt>},
-    {"LessOrEqual", 2, 2, "", binary<le>},
+    {"Less", 2, 2, "", binary<lt>, kAlike},
+    {"LessOrEqual", 2, 2, "", binary<le>, kAlike},
     {"Log", 1, 1, "", unary<log>},
     {"Log1p", 1, 1, "", unary<log1p>},
-    {"Max", 1, kMany, "", [](Call& c) -> Tensor { return folded(c, maximum); }},
-    {"Mean", 1, kMany, "", [](Call& c) -> Tensor { return folded(c, add) / c.count(); }},
-    {"Min", 1, kMany, "", [](Call& c) -> Tensor { return folded(c, minimum); }},
+    {"Max", 1, kMany, "", [](Call& c) -> Tensor { return folded(c, maximum); }, kAlike},
+    {"Mean", 1, kMany, "", average, kAlike},
+    {"Min", 1, kMany, "", [](Call& c) -> Tensor { return folded(c, minimum); }, kAlike},
     {"Mod", 2, 2, "fmod",
      [](Call& c) -> Tensor {
        return c[0].map(c.flag("fmod") ? Binary(fmod) : Binary(remainder), c[1]);
-     }},
-    {"Mul", 2, 2, "", binary<mul>},
+     },
+     kAlike},
+    {"Mul", 2, 2, "", binary<mul>, kAlike},
     {"Neg", 1, 1, "", unary<neg>},
     {"Not", 1, 1, "", unary<logical_not>},
-    {"Or", 2, 2, "", binary<logical_or>},
+    {"Or", 2, 2, "", binary<logical_or>, kAlike},
     {"Pow", 2, 2, "", power},
     {"Reciprocal", 1, 1, "", unary<reciprocal>},
     {"Round", 1, 1, "", unary<round>},
@@ -152,12 +165,12 @@ constexpr Operator kOperators[] = {
     {"Sin", 1, 1, "", unary<sin>},
     {"Sinh", 1, 1, "", unary<sinh>},
     {"Sqrt", 1, 1, "", unary<sqrt>},
-    {"Sub", 2, 2, "", binary<sub>},
-    {"Sum", 1, kMany, "", [](Call& c) -> Tensor { return folded(c, add); }},
+    {"Sub", 2, 2, "", binary<sub>, kAlike},
+    {"Sum", 1, kMany, "", [](Call& c) -> Tensor { return folded(c, add); }, kAlike},
     {"Tan", 1, 1, "", unary<tan>},
     {"Tanh", 1, 1, "", unary<tanh>},
-    {"Where", 3, 3, "", [](Call& c) -> Tensor { return c[0].choose(c[1], c[2]); }},
-    {"Xor", 2, 2, "", binary<logical_xor>},
+    {"Where", 3, 3, "", choose},
+    {"Xor", 2, 2, "", binary<logical_xor>, kAlike},
 };
 
 }  // namespace

@@ -179,11 +179,6 @@ Tensor shape(Call& c) {
   return from_values(std::span(chosen.data(), chosen.size()), {.allocator = c.context.allocator});
 }
 
-Tensor identity(Call& c) {
-  c.set(0, c.value(0));
-  return {};
-}
-
 constexpr Operator kOperators[] = {
     {"CenterCropPad", 2, 2, "axes", center_crop_pad},
     {"Concat", 1, kMany, "axis", concat},
@@ -193,7 +188,6 @@ constexpr Operator kOperators[] = {
        return c[0].expand(broadcast_sizes(c.placed(0).sizes(), c.ints(1)));
      }},
     {"Flatten", 1, 1, "axis", flatten},
-    {"Identity", 1, 1, "", identity},
     {"Pad", 1, 4, "mode pads value", pad},
     {"Reshape", 2, 2, "allowzero", reshape},
     {"Shape", 1, 1, "start end", shape},

@@ -147,7 +147,7 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.EmbedLayerNormalization", 7, 9, "epsilon mask_index_type", embed_layer_norm},
     {"com.microsoft.SkipLayerNormalization", 3, 5, "epsilon", skip_layer_norm<true>},
     {"com.microsoft.SkipSimplifiedLayerNormalization", 3, 4, "epsilon", skip_layer_norm<false>},
-    {"plait.Norm", 1, 3, "axis centred epsilon", fused_norm, kInternal},
+    {"plait.Norm", 1, 3, "axis centred epsilon", fused_norm, kInternal | kAlike},
 };
 
 }  // namespace

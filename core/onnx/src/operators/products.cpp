@@ -4,15 +4,18 @@
 namespace plait::onnx {
 namespace {
 
-/// With its last two axes exchanged, if the attribute says so.
-Term turned(const Call& c, std::size_t i, const char* attribute) {
-  return c.flag(attribute) && c.placed(i).dim() > 1 ? c[i].transpose(-1, -2) : c[i];
+/// Input 0 or 1, with its axes where the attributes put them.
+Term turned(const Call& c, std::size_t i) {
+  Term x = c[i];
+  if (x.dim() < 2) return x;
+  if (c.flag(i == 0 ? "transBatchA" : "transBatchB")) x = x.moved(0, x.dim() - 2);
+  return c.flag(i == 0 ? "transA" : "transB") ? x.transpose(-1, -2) : x;
 }
 
-std::any prepare_right(Call& c) { return Matrix(c, turned(c, 1, "transB")); }
+std::any prepare_right(Call& c) { return Matrix(c, turned(c, 1)); }
 
 Tensor gemm(Call& c) {
-  const Term x = turned(c, 0, "transA");
+  const Term x = turned(c, 0);
   const double alpha = c.real("alpha", 1);
   const double beta = c.real("beta", 1);
   const Tensor bias = !c.has(2) || beta == 0 ? Tensor() : beta == 1 ? c[2] : c[2].widened() * beta;
@@ -47,10 +50,12 @@ Tensor determinant(Call& c) {
 
 constexpr Operator kOperators[] = {
     {"Det", 1, 1, "", determinant},
-    {"Einsum", 1, kMany, "equation", einsum},
-    {"Gemm", 2, 3, "alpha beta transA transB", gemm, kProduct, prepare_right, 0b10},
+    {"Einsum", 1, kMany, "equation", einsum, kAlike},
+    {"Gemm", 2, 3, "alpha beta transA transB", gemm, kProduct | kAlike, prepare_right, 0b10},
     {"MatMul", 2, 2, "",
-     [](Call& c) -> Tensor { return finished_product(c, c[0], c.prepared<Matrix>()); }, kProduct,
+     [](Call& c) -> Tensor { return finished_product(c, c[0], c.prepared<Matrix>()); },
+     kProduct | kAlike, prepare_right, 0b10},
+    {"com.microsoft.FusedMatMul", 2, 2, "alpha transA transB transBatchA transBatchB", gemm, kAlike,
      prepare_right, 0b10},
 };
 

@@ -107,32 +107,62 @@ Tensor matmul_integer_to_float(Call& c) {
       c, {c[0], c.placed(2).item<double>(c.context), c.has(4) ? c.integer(4) : 0}, c.optional(6));
 }
 
-/// Each byte becomes its fields, the lowest first.
-Term unpacked(const Call& c, const Term& bytes, std::int64_t rows, std::int64_t bits,
-              std::int64_t length) {
+std::int64_t bits_of(const Call& c) {
+  const std::int64_t bits = c.integer("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8) unsupported("a width of ", bits, " bits");
+  return bits;
+}
+
+/// Each byte of a matrix becomes its fields, the lowest first.
+Term unpacked(const Call& c, const Term& bytes, std::int64_t length) {
+  const std::int64_t bits = bits_of(c);
   if (bytes.dtype() != kUInt8)
     unsupported("packing in ", bytes.dtype(), ", or a zero point of it,");
-  const Term source = bytes.reshape({rows, -1});
-  const Term fields = c.empty({rows, source.size(1), 8 / bits}, kUInt8);
+  const Term fields = c.empty(joined({bytes.sizes(), 8 / bits}), kUInt8);
   for (std::int64_t i = 0; i < 8 / bits; ++i) {
-    bitwise_and(source.map(bitwise_right_shift, i * bits), (1 << bits) - 1,
+    bitwise_and(bytes.map(bitwise_right_shift, i * bits), (1 << bits) - 1,
                 {c.context, fields.select(2, i)});
   }
-  return fields.reshape({rows, -1}).narrow(1, 0, length);
+  return c(fields.flatten(1, 2, c.context)).narrow(1, 0, length);
 }
 
 std::any prepare_bits(Call& c) {
-  const std::int64_t bits = c.integer("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) unsupported("a width of ", bits, " bits");
   if (c.has(4)) unsupported("g_idx");
   const std::int64_t rows = c.positive("N");
   const std::int64_t depth = c.positive("K");
   const std::int64_t block = c.positive("block_size");
   const std::int64_t blocks = (depth + block - 1) / block;
-  const Term zeros =
-      c.has(3) ? unpacked(c, c[3], rows, bits, blocks) : c.full({}, 1 << (bits - 1), kUInt8);
-  return Matrix(c, unpacked(c, c[1], rows, bits, depth), c[2].reshape({rows, blocks}), zeros,
-                Granularity::per_block({1, block}));
+  const Term zeros = c.has(3) ? unpacked(c, c[3].reshape({rows, -1}), blocks)
+                              : c.full({}, 1 << (bits_of(c) - 1), kUInt8);
+  return Matrix(c, unpacked(c, c[1].reshape({rows, -1}), depth), c[2].reshape({rows, blocks}),
+                zeros, Granularity::per_block({1, block}));
+}
+
+/// Only the rows that are asked for become floats.
+Tensor gather_blocks(Call& c) {
+  const Tensor& table = c.placed(0);
+  const Constant* const fixed = c.frame.program.constant(c.node.input(0));
+  const bool is_packed = fixed == nullptr || !fixed->stored.is_widened;
+  if (table.dim() != 2 || checked_axis(c.integer("gather_axis", 0), 2) != 0 ||
+      checked_axis(c.integer("quantize_axis", 1), 2) != 1) {
+    unsupported("any form but that of a matrix with blocks along its rows");
+  }
+  const std::int64_t width = table.size(1) * (is_packed ? 8 / bits_of(c) : 1);
+  const std::int64_t block = c.positive("block_size", 128);
+  const std::int64_t blocks = (width + block - 1) / block;
+  expect_sizes(c.placed(2), {table.size(0), blocks});
+  const auto rows = [&](std::size_t i) { return c(index(c[i], {c[1].reshape(-1)}, c.options)); };
+  const auto codes = [&](std::size_t i, std::int64_t length) {
+    return (is_packed ? unpacked(c, rows(i), length) : rows(i)).to(kFloat32);
+  };
+  const auto by_column = [&](const Term& x) {
+    return c(index_select(x, 1, c.range(width).map(floor_divide, block), c.options));
+  };
+  const Term zeros = c.has(3) ? by_column(codes(3, blocks))
+                              : c.full({}, is_packed ? 1 << (bits_of(c) - 1) : 0, kFloat32);
+  return ((codes(0, width) - zeros) * by_column(rows(2)))
+      .to(c.placed(2).dtype())
+      .reshape(joined({c.placed(1).sizes(), width}));
 }
 
 constexpr Operator kOperators[] = {
@@ -145,6 +175,8 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.DynamicQuantizeMatMul", 3, 5, "",
      [](Call& c) { return product_of_codes(c, quantized_to_range(c[0]), c.optional(4)); }, kProduct,
      prepare_codes<2, 3>, 0b1110},
+    {"com.microsoft.GatherBlockQuantized", 3, 4, "bits block_size gather_axis quantize_axis",
+     gather_blocks},
     {"com.microsoft.MatMulIntegerToFloat", 4, 7, "", matmul_integer_to_float, kProduct,
      prepare_codes<3, 5>, 0b101010},
     {"com.microsoft.MatMulNBits", 3, 6, "K N bits block_size accuracy_level",

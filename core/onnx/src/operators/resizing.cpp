@@ -39,8 +39,8 @@ struct Axis {
       case kHalfPixel:
         break;
       case kSymmetric:
-        return (last + 1) / 2 * (1 - static_cast<double>(outputs) / length) + unscaled(i + 0.5) -
-               0.5;
+        // From the middle, where the specification's two terms would not cancel exactly.
+        return last / 2 + unscaled(i - steps / 2);
       case kPytorch:
         if (outputs == 1) return 0;
         break;

@@ -56,19 +56,20 @@ Tensor concat_from_sequence(Call& c) {
 
 bool has_element(const Call& c) { return c.has(0) || c.value(0).sequence; }
 
-Tensor optional(Call& c) {
+Tensor identity(Call& c) {
   c.set(0, c.value(0));
   return {};
 }
 
 Tensor get_element(Call& c) {
   if (!has_element(c)) refuse("the optional is empty");
-  return optional(c);
+  return identity(c);
 }
 
 constexpr Operator kOperators[] = {
     {"ConcatFromSequence", 1, 1, "axis new_axis", concat_from_sequence},
-    {"Optional", 0, 1, "type", optional},
+    {"Identity", 1, 1, "", identity},
+    {"Optional", 0, 1, "type", identity},
     {"OptionalGetElement", 1, 1, "", get_element},
     {"OptionalHasElement", 0, 1, "",
      [](Call& c) -> Tensor { return c.full({}, has_element(c), kBool); }},

@@ -7,11 +7,13 @@ const std::map<std::string_view, const Operator*>& table() {
   static const auto kTable = [] {
     std::map<std::string_view, const Operator*> rows;
     for (const Operators kind :
-         {activation_operators(), attention_operators(), coded_operators(), control_operators(),
-          convolution_operators(), detection_operators(), elementwise_operators(),
-          indexing_operators(), layout_operators(), making_operators(), norm_operators(),
-          pooling_operators(), product_operators(), quantizing_operators(), recurrent_operators(),
-          reducing_operators(), resizing_operators(), sequence_operators(), signal_operators()}) {
+         {activation_operators(), attention_operators(),   coded_operators(),
+          compound_operators(),   control_operators(),     convolution_operators(),
+          detection_operators(),  elementwise_operators(), indexing_operators(),
+          layout_operators(),     making_operators(),      norm_operators(),
+          pooling_operators(),    product_operators(),     quantizing_operators(),
+          recurrent_operators(),  reducing_operators(),    resizing_operators(),
+          sequence_operators(),   signal_operators()}) {
       for (const Operator& op : kind) rows[op.name] = &op;
     }
     return rows;

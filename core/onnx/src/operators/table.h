@@ -13,6 +13,8 @@ enum Traits {
   kInternal = 2,
   /// It takes an `Epilogue`.
   kProduct = 4,
+  /// All its inputs must have one dtype.
+  kAlike = 8,
 };
 
 inline constexpr int kMany = 1 << 20;
@@ -42,6 +44,7 @@ const Operator* find_operator(std::string_view name);
 Operators activation_operators();
 Operators attention_operators();
 Operators coded_operators();
+Operators compound_operators();
 Operators control_operators();
 Operators convolution_operators();
 Operators detection_operators();

@@ -15,6 +15,12 @@ Dims per_axis(const Call& c, std::string_view name, std::size_t count, std::int6
   return given;
 }
 
+Padding padding_of(const Call& c) {
+  if (c.text("auto_pad").empty()) return kGiven;
+  return static_cast<Padding>(
+      c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}));
+}
+
 std::vector<Window> windows_of(const Call& c, const Dims& inputs, const Dims& kernel) {
   const std::size_t axes = inputs.size();
   if (kernel.size() != axes)
@@ -22,9 +28,7 @@ std::vector<Window> windows_of(const Call& c, const Dims& inputs, const Dims& ke
   const Dims strides = per_axis(c, "strides", axes, 1);
   const Dims dilations = per_axis(c, "dilations", axes, 1);
   const Dims pads = per_axis(c, "pads", 2 * axes, 0);
-  enum { kGiven, kValid, kUpper, kLower, kEmpty };
-  const int padding =
-      c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""}) % kEmpty;
+  const Padding padding = padding_of(c);
   std::vector<Window> windows;
   for (std::size_t i = 0; i < axes; ++i) {
     Window w = {checked_count("an image's size", inputs[i], 0),

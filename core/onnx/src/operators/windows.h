@@ -21,6 +21,11 @@ struct Window {
 /// An attribute with `count` entries, each at least `least`, and that if it is not given.
 Dims per_axis(const Call& c, std::string_view name, std::size_t count, std::int64_t least);
 
+enum Padding { kGiven, kValid, kUpper, kLower };
+
+/// The node's auto_pad.
+Padding padding_of(const Call& c);
+
 /// From the node's strides, dilations, pads, auto_pad and ceil_mode.
 std::vector<Window> windows_of(const Call& c, const Dims& inputs, const Dims& kernel);
 
