@@ -43,7 +43,7 @@ class BasicWorkers {
     const std::int64_t round =
         rounds_ <= 1 ? count : round_up(share + 1, kGrainsPerRound * size() * grain);
     for (std::int64_t first = 0; first < count; first += round) {
-      detail::throw_if_cancelled(context_);
+      context_.throw_if_cancelled();
       threads_.for_each(std::min(round, count - first), grain,
                         [&](int thread, std::int64_t begin, std::int64_t end) {
                           const detail::DefaultFloatEnvironment environment;

@@ -178,4 +178,14 @@ TEST(Api, Functional) {
   EXPECT_VALUES(plait::real(F::stft(x, 2, stft)), {1, -7});
 }
 
+TEST(Api, AContextAsksItsCancellation) {
+  struct : plait::Cancellation {
+    bool is_requested() override { return true; }
+  } always;
+  plait::Context context;
+  context.throw_if_cancelled();
+  context.cancellation = &always;
+  EXPECT_THROW(context.throw_if_cancelled(), plait::Error);
+}
+
 }  // namespace

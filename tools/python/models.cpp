@@ -91,9 +91,7 @@ std::optional<std::int64_t> convert_to_gguf(const std::filesystem::path& folder,
   if (keep) options.keep = std::move(*keep);
   if (weights) options.weights = nn::parse_weight_format(*weights);
   return interruptibly([&](const Context& context) {
-    options.progress = [&](const io::ConvertProgress&) {
-      if (context.cancellation->is_requested()) fail(ErrorCode::Cancelled, "convert", "cancelled");
-    };
+    options.progress = [&](const io::ConvertProgress&) { context.throw_if_cancelled(); };
     return models::convert_to_gguf(folder, output, options).shortened_context;
   });
 }

@@ -19,7 +19,7 @@ CallContext::CallContext(plait_cancellation handle) {
   if (handle == 0) return;
   kept_ = find<CancellationFlag>(handle);
   cancellation = kept_.get();
-  if (cancellation->is_requested()) refuse(ErrorCode::Cancelled, "cancelled");
+  throw_if_cancelled();
 }
 
 }  // namespace plait::c

@@ -31,6 +31,9 @@ struct Context {
   bool non_blocking = false;
   /// It is used only during the call.
   Cancellation* cancellation = nullptr;
+
+  /// Asks `cancellation`, for a loop whose operations are each too short to ask for themselves.
+  PLAIT_API void throw_if_cancelled() const;
 };
 
 }  // namespace plait

@@ -4,7 +4,6 @@
 #include <plait/io/convert.h>
 #include <plait/io/file_format.h>
 
-#include "cancellation.h"
 #include "model_file.h"
 #include "quantization_config.h"
 
@@ -99,7 +98,7 @@ Tensor Checkpoint::floats(const std::string& name, const Dims& sizes) const {
 
 nn::Weight Checkpoint::matrix(const std::string& name, const Dims& sizes,
                               bool is_transposed) const {
-  check_cancelled(operation_, context_);
+  context_.throw_if_cancelled();
   const std::string stored = checked(name, is_transposed ? Dims{sizes[1], sizes[0]} : sizes);
   if (gguf_) return gguf_->weight(stored);
   nn::Weight weight = safetensors_->weight(stored, is_transposed);

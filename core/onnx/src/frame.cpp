@@ -39,10 +39,10 @@ std::vector<Value> Frame::run(const Graph& graph, std::vector<Value> inputs) {
   if (inputs.size() != graph.inputs.size()) {
     refuse("its graph has ", graph.inputs.size(), " inputs, but is given ", inputs.size());
   }
-  check_cancelled(options.context);
+  options.context.throw_if_cancelled();
   for (std::size_t i = 0; i < inputs.size(); ++i) set(graph.inputs[i], std::move(inputs[i]));
   for (const Node& node : graph.nodes) {
-    check_cancelled(options.context);
+    options.context.throw_if_cancelled();
     run(node);
     for (const ValueId id : node.last_uses) set(id, {});
   }

@@ -22,7 +22,7 @@ class Fuser {
   /// Only the last node of a formula is replaced. The others go if nothing else reads them.
   void run() {
     for (Node& node : graph_.nodes) {
-      check_cancelled(frame_.options.context);
+      frame_.options.context.throw_if_cancelled();
       if (node.outputs.size() != 1) continue;
       try_activation(node) || try_norm(node) || try_affine(node) || try_attention(node) ||
           try_integers(node) || try_log_softmax(node) || try_channel_affine(node);

@@ -173,7 +173,7 @@ class Linker {
       for (const std::string_view name : read_node(bytes).outputs) define(scope, name);
     }
     for (const Bytes bytes : nodes) {
-      check_cancelled(context_);
+      context_.throw_if_cancelled();
       const NodeProto proto = read_node(bytes);
       const auto function = functions_.find({proto.domain, proto.op, proto.overload});
       if (function != functions_.end()) {

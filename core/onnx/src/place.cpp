@@ -48,7 +48,7 @@ void prepare(Program& program, const Context& context) {
       }
       const std::optional<std::string> key = signature(node, weights);
       if (!key || !program.are_fixed(weights)) continue;
-      check_cancelled(context);
+      context.throw_if_cancelled();
       for (const ValueId id : weights) frame.get(id);  // a file's errors are not the node's
       std::any& made = shared[*key];
       try {
@@ -74,7 +74,7 @@ void prepare(Program& program, const Context& context) {
 void place(Program& program, const Context& context) {
   for (const std::unique_ptr<Constant>& constant : program.constants) {
     if (!constant) continue;
-    check_cancelled(context);
+    context.throw_if_cancelled();
     release_idle_memory();
     const Tensor& tensor = constant->tensor();
     if (program.device.is_cpu()) continue;

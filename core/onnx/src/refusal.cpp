@@ -21,10 +21,4 @@ std::string listed(const std::vector<std::string>& names) {
   return names.empty() ? "none" : text;
 }
 
-void check_cancelled(const Context& context) {
-  if (context.cancellation != nullptr && context.cancellation->is_requested()) {
-    throw_cause(ErrorCode::Cancelled, "was cancelled");
-  }
-}
-
 }  // namespace plait::onnx

@@ -29,6 +29,4 @@ std::string plain(std::string_view name);
 /// With commas between them. Past a hundred, the rest are counted.
 std::string listed(const std::vector<std::string>& names);
 
-void check_cancelled(const Context& context);
-
 }  // namespace plait::onnx

@@ -29,7 +29,7 @@ class Simplifier {
     std::unordered_map<std::string, ValueIds> seen;
     std::vector<Node> kept;
     for (Node& node : graph.nodes) {
-      check_cancelled(frame_.options.context);
+      frame_.options.context.throw_if_cancelled();
       for (ValueId& id : node.inputs) id = id == kAbsent ? id : same_[id];
       for (const Attribute& attribute : node.attributes) {
         if (attribute.graph) simplify(*attribute.graph);

@@ -16,10 +16,4 @@ using plait::quote;
 /// catches. With no room even for the message, that lacks the operation.
 [[noreturn, gnu::cold]] void throw_heap_exhausted(const char* operation);
 
-inline void throw_if_cancelled(const Context& context) {
-  if (context.cancellation != nullptr && context.cancellation->is_requested()) {
-    throw Error(ErrorCode::Cancelled, "the call was cancelled");
-  }
-}
-
 }  // namespace plait::detail

@@ -163,7 +163,7 @@ void OutputFile::reserve() {
 void OutputFile::write(std::int64_t offset, const void* data, std::int64_t count,
                        const Context& context) {
   for (std::int64_t done = 0; done < count;) {
-    throw_if_cancelled(context);
+    context.throw_if_cancelled();
     const auto wanted = static_cast<std::size_t>(std::min(count - done, kPieceBytes));
     const ssize_t put =
         pwrite(descriptor_.get(), static_cast<const char*>(data) + done, wanted, offset + done);
@@ -225,7 +225,7 @@ void OutputFile::append(Extent& extent, const TensorSpec& whole, std::string_vie
   write_elements(extent.next, part, blocking(context));
   count_written(nbytes);
   extent.next += nbytes;
-  throw_if_cancelled(context);
+  context.throw_if_cancelled();
 }
 
 void OutputFile::prepare() {

@@ -2,8 +2,8 @@
 
 #include "core/src/base/float_environment.h"
 #include "core/src/nn/spatial.h"
+#include "core/src/ops/dtypes.h"
 #include "core/src/ops/index.h"
-#include "core/src/ops/promotion.h"
 
 namespace plait::functional {
 namespace {

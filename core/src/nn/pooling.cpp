@@ -2,7 +2,7 @@
 
 #include "core/src/base/rounding.h"
 #include "core/src/nn/spatial.h"
-#include "core/src/ops/promotion.h"
+#include "core/src/ops/dtypes.h"
 
 namespace plait::functional {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/src/nn/spatial.h"
-#include "core/src/ops/promotion.h"
+#include "core/src/ops/dtypes.h"
 
 namespace plait::nn {
 

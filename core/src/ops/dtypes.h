@@ -77,6 +77,11 @@ constexpr bool is_exact(ScalarType dtype) { return (kBools | kIntegers).has(dtyp
 /// The dtype of a function that has no integer results.
 constexpr ScalarType floating(ScalarType dtype) { return is_exact(dtype) ? kFloat32 : dtype; }
 
+/// The float to compute a real dtype in: float64 if float32 would round its values.
+constexpr ScalarType float_type(ScalarType dtype) {
+  return element_size(dtype) >= 4 && dtype != kFloat32 ? kFloat64 : kFloat32;
+}
+
 /// bool 0, integers 1, floats 2, complex 3.
 constexpr int kind_of(ScalarType dtype) {
   return dtype == kBool ? 0 : kIntegers.has(dtype) ? 1 : kFloats.has(dtype) ? 2 : 3;

@@ -35,11 +35,6 @@ struct ExactRange {
 std::optional<ScalarType> narrowest_holding(ScalarType least, std::span<const Operand> inputs,
                                             DtypeSet dtypes);
 
-/// The float to compute a real dtype in: float64 if float32 would round its values.
-constexpr ScalarType float_type(ScalarType dtype) {
-  return element_size(dtype) >= 4 && dtype != kFloat32 ? kFloat64 : kFloat32;
-}
-
 /// The largest finite value of a float dtype.
 double largest_finite(ScalarType dtype);
 

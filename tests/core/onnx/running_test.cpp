@@ -80,7 +80,7 @@ TEST_P(OnnxRunning, AnEndlessLoopCanBeCancelled) {
             {{"body", GraphBuilder().input("i").input("go").input("v").output("go").output("v")}})
       .output("y");
   EXPECT_ERROR(
-      Cancelled, "run: was cancelled",
+      Cancelled, "run: the call was cancelled",
       load_bytes(graph.file(), {device()}).run({{"x", ones(1)}}, {{.cancellation = &impatience}}));
 }
 

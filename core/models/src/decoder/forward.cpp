@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cancellation.h"
 #include "decoder/decoder.h"
 
 namespace plait::models {
@@ -77,7 +76,7 @@ void ForwardPass::reserve(std::int64_t rows) {
 void ForwardPass::run_pieces(const Tensor& logits) {
   Tensor x = embed();
   for (std::size_t layer = 0; layer < decoder_.blocks.size(); ++layer) {
-    check_cancelled("feed", context_);
+    context_.throw_if_cancelled();
     const Decoder::Block& block = decoder_.blocks[layer];
     project(block, x);
     x = attend(layer, x);

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "cancellation.h"
 #include "decoder/decoder.h"
 
 namespace plait::models {
@@ -47,7 +46,7 @@ bool ForwardPass::replay(const Tensor& logits, const Sequel& sequel) {
     step_ = std::move(step);
     return false;
   }
-  check_cancelled("feed", context_);
+  context_.throw_if_cancelled();
   if (!step_.graph.defined()) {
     const auto work = [&](const Context& context) {
       ForwardPass captured(decoder_, context);

@@ -7,8 +7,6 @@
 #include <numeric>
 #include <thread>
 
-#include "cancellation.h"
-
 namespace plait::models {
 namespace {
 
@@ -131,7 +129,7 @@ Tensor TextModel::run(const char* operation, std::size_t count,
   Context context = given;
   context.non_blocking = false;  // each chunk's results are read at once
   const auto checked = [&](std::size_t index) {
-    check_cancelled(operation, context);
+    context.throw_if_cancelled();
     try {
       EncodedPair made = input(index);
       encoder.check(made);

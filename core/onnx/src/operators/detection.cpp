@@ -56,7 +56,7 @@ Tensor non_max_suppression(Call& c) {
       if (std::ranges::any_of(kept,
                               [&](const Box& other) { return overlap(box, other) > most_overlap; }))
         continue;
-      check_cancelled(c.context);
+      c.context.throw_if_cancelled();
       kept.push_back(box);
       chosen.insert(chosen.end(), {image, row % scores.size(1), i});
     }
@@ -102,7 +102,7 @@ Tensor roi_align(Call& c) {
       {images.size(), x.size(1), c.positive("output_height", 1), c.positive("output_width", 1)},
       x.dtype());
   for (std::int64_t i = 0; i < y.size(0); ++i) {
-    check_cancelled(c.context);
+    c.context.throw_if_cancelled();
     Tensor bins = x[images[i]];
     for (const int dim : {1, 2}) {
       const float* const edges = &boxes[4 * i + 2 - dim];

@@ -69,7 +69,7 @@ Tensor scatter_in_rounds(Call& c, const Indices& indices, Binary function) {
   }
   const Term flat = c(c.empty(x.sizes(), x.dtype()).copy_(x, c.context)).reshape(-1);
   for (const Ints& round : rounds) {
-    check_cancelled(c.context);
+    c.context.throw_if_cancelled();
     const Term chosen = c.list(round);
     const Term at = along_axis(places.reshape(-1), 0, chosen);
     index_put(flat, {at}, along_axis(flat, 0, at).map(function, along_axis(updates, 0, chosen)),
@@ -144,7 +144,7 @@ Tensor unique(Call& c) {
   const Term rows = x.moved(axis, 0).reshape({count, product(with_size(x.sizes(), axis, 1))});
   Term order = c.range(count);
   for (std::int64_t column = rows.size(1) - 1; column >= 0 && count > 0; --column) {
-    check_cancelled(c.context);
+    c.context.throw_if_cancelled();
     order = along_axis(order, 0,
                        argsort(along_axis(rows.select(1, column), 0, order), 0, false, c.options));
   }

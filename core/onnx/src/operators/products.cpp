@@ -34,7 +34,7 @@ Tensor determinant(Call& c) {
   Term rest = c[0].to(kFloat64).reshape({product(batch), size, size});
   Term total = c.full({product(batch), 1, 1}, 1, kFloat64);
   for (std::int64_t n = size; n > 0 && total.numel() > 0; --n) {
-    check_cancelled(c.context);
+    c.context.throw_if_cancelled();
     const Term best = c(argmax(rest.narrow(2, 0, 1).map(abs), 1, true, c.options));
     const Term places = best.expand({-1, 1, n});
     const Term row = c(gather(rest, 1, places, c.options));

@@ -202,7 +202,7 @@ Tensor recurrence(Call& c) {
                  gates == 4 ? cells.select(0, d) : cells};
     const bool is_backwards = d == 1 || c.text("direction") == "reverse";
     for (std::int64_t i = 0; i < steps; ++i) {
-      check_cancelled(c.context);
+      c.context.throw_if_cancelled();
       const std::int64_t t = is_backwards ? steps - 1 - i : i;
       const Term before[] = {cell.hidden, cell.cell};
       cell.step(inputs.select(0, t));
