@@ -4,8 +4,8 @@
 #include <cctype>
 #include <set>
 
+#include "convert/arguments.h"
 #include "convert/config_text.h"
-#include "convert/metadata.h"
 
 namespace plait::models {
 namespace {

@@ -1,7 +1,5 @@
 // From a Hugging Face folder to another.
 
-#include <fnmatch.h>
-#include <plait/io/file_format.h>
 #include <plait/models/convert.h>
 
 #include <algorithm>
@@ -10,9 +8,10 @@
 #include <set>
 #include <sstream>
 
+#include "checkpoint.h"
+#include "convert/arguments.h"
 #include "convert/config_text.h"
 #include "convert/float8_layers.h"
-#include "convert/metadata.h"
 #include "convert/output_folder.h"
 #include "model_file.h"
 #include "quantization_config.h"
@@ -22,23 +21,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-template <class... Parts>
-[[noreturn]] void refuse(const Parts&... why) {
-  fail(ErrorCode::InvalidArgument, kConvert, why...);
-}
-
 void check_arguments(const fs::path& folder, const fs::path& output,
                      const io::ConvertOptions& options) {
-  if (!fs::is_directory(folder)) refuse(quote(folder.string()), " is not a model's folder");
-  if (output.empty() || output == "-") refuse(quote(output.string()), " is not a folder's name");
-  if (options.weights) refuse("--weights needs a GGUF output; end its name in .gguf");
+  check_is_folder(folder);
+  if (output.empty() || output == "-")
+    refuse_argument(quote(output.string()), " is not a folder's name");
+  if (options.weights) refuse_argument("--weights needs a GGUF output; end its name in .gguf");
   if (!options.tensors.empty()) {
-    refuse("a model's folder needs all its tensors; with --tensor, write a .safetensors file");
+    refuse_argument(
+        "a model's folder needs all its tensors; with --tensor, write a .safetensors file");
   }
-}
-
-bool matches(const std::string& pattern, const io::ValueEntry& entry) {
-  return pattern == entry.name || fnmatch(pattern.c_str(), entry.name.c_str(), 0) == 0;
 }
 
 /// The weights of one folder, and what becomes of them.
@@ -48,10 +40,6 @@ struct Part {
         weights(weights_in(kConvert, root / folder)),
         entries(io::ValueReader(weights).entries()),
         config(Settings::if_present(kConvert, root / folder / "config.json")) {}
-
-  bool is_kept(const io::ValueEntry& entry) const {
-    return std::ranges::any_of(options.keep, [&](auto& keep) { return matches(keep, entry); });
-  }
 
   /// The dtype in which transformers computes, unless its caller names one.
   std::optional<std::string> computing_dtype() const {
@@ -97,7 +85,7 @@ void check_codes(const Part& part) {
     if (is_float8_type(*options.dtype) && !options.scale) {
       refuse_codes("which need their scales; add --scale channel");
     }
-    if (part.is_kept(entry) || (options.scale && must_stay_wide(entry)) ||
+    if (matches_any(options.keep, entry.name) || (options.scale && must_stay_wide(entry)) ||
         (options.scale && entry.sizes.size() != 2)) {
       refuse_codes("which cannot stay; first convert to --dtype bfloat16, with no --keep");
     }
@@ -145,7 +133,7 @@ class FolderConversion {
     io::ConvertOptions& options = part.options = options_;
     std::erase_if(options.keep, [&](const std::string& pattern) {
       return std::ranges::none_of(part.entries,
-                                  [&](auto& entry) { return matches(pattern, entry); });
+                                  [&](auto& entry) { return matches(pattern, entry.name); });
     });
     used_patterns_.insert(options.keep.begin(), options.keep.end());
     for (const io::ValueEntry& entry : part.entries) total_bytes_ += entry.nbytes;
@@ -169,8 +157,8 @@ class FolderConversion {
   void check_patterns() const {
     for (const std::string& pattern : options_.keep) {
       if (used_patterns_.contains(pattern)) continue;
-      refuse("--keep ", quote(pattern),
-             " matches no tensor; give a whole name, or use * for the rest");
+      refuse_argument("--keep ", quote(pattern),
+                      " matches no tensor; give a whole name, or use * for the rest");
     }
   }
 

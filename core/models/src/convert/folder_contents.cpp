@@ -1,14 +1,14 @@
 #include "convert/folder_contents.h"
 
-#include <fnmatch.h>
 #include <plait/io/file_format.h>
 #include <plait/io/safetensors.h>
 
 #include <algorithm>
 #include <set>
 
-#include "convert/metadata.h"
+#include "convert/arguments.h"
 #include "model_file.h"
+#include "settings.h"
 
 namespace plait::models {
 namespace {
@@ -35,10 +35,6 @@ constexpr const char* kOtherCopies[] = {"pytorch_model*",
                                         "optimizer.pt"};
 // Deeper than this, a link leads back to a folder above it.
 constexpr std::ptrdiff_t kMaxDepth = 16;
-
-bool matches(const char* pattern, const fs::path& name) {
-  return fnmatch(pattern, name.c_str(), 0) == 0;
-}
 
 class Walk {
  public:

@@ -10,7 +10,7 @@
 #include <list>
 #include <set>
 
-#include "convert/metadata.h"
+#include "convert/arguments.h"
 #include "model_file.h"
 
 namespace plait::models {

@@ -1,4 +1,5 @@
-#include <fnmatch.h>
+// From a Hugging Face folder to one GGUF file.
+
 #include <plait/factories.h>
 #include <plait/io/file_format.h>
 #include <plait/models/convert.h>
@@ -8,7 +9,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "convert/metadata.h"
+#include "convert/arguments.h"
+#include "convert/gguf_metadata.h"
 #include "decoder/files.h"
 #include "decoder/gguf_form.h"
 #include "model_file.h"
@@ -24,28 +26,18 @@ constexpr std::int64_t kChunkValues = 1 << 20;
 
 void check_options(const fs::path& folder, const fs::path& output,
                    const io::ConvertOptions& options) {
-  const auto refuse = [](const auto&... why) {
-    fail(ErrorCode::InvalidArgument, kConvert, why...);
-  };
-  if (std::error_code ignored; !fs::is_directory(folder, ignored)) {
-    refuse(quote(folder.string()), " is not a model's folder");
-  }
+  check_is_folder(folder);
   if (io::format_from_name(output) != io::FileFormat::Gguf) {
-    refuse("a model's folder becomes a GGUF file; end ", quote(output.string()),
-           " in .gguf, or convert one of the folder's files");
+    refuse_argument(quote(output.string()), " is to be a GGUF file; end its name in .gguf");
   }
   if (options.scale || !options.tensors.empty() || options.max_shard_size) {
-    refuse("a model's GGUF file takes no --scale or --tensor, and no --max-shard-size");
+    refuse_argument("a model's GGUF file takes no --scale or --tensor, and no --max-shard-size");
   }
   if (options.dtype && !io::gguf_file_type({.dtype = options.dtype})) {
-    refuse("--dtype must be float32, float16 or bfloat16 for a model's folder, not ",
-           *options.dtype);
+    refuse_argument("--dtype must be float32, float16 or bfloat16 for a model's folder, not ",
+                    *options.dtype);
   }
   if (options.weights) io::format_for_rows(*options.weights, 0);
-}
-
-bool matches(const std::string& pattern, const std::string& name) {
-  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }
 
 struct Step {
@@ -68,8 +60,9 @@ class Conversion {
     for (const std::string& pattern : options.keep) {
       const auto is_match = [&](const Step& step) { return matches(pattern, step.tensor.name); };
       if (std::ranges::any_of(steps_, is_match)) continue;
-      fail(ErrorCode::InvalidArgument, kConvert, "--keep ", quote(pattern),
-           " matches no tensor; give names in GGUF, such as token_embd.weight or '*.ffn_down.*'");
+      refuse_argument(
+          "--keep ", quote(pattern),
+          " matches no tensor; give names in GGUF, such as token_embd.weight or '*.ffn_down.*'");
     }
     form_.metadata.merge(text_metadata(folder, checkpoint_, model_.vocabulary));
   }
@@ -131,9 +124,7 @@ class Conversion {
     if (name == "position_embd.weight") return;
     const bool is_as_stored = matrix.format() == WeightFormat::Dense && step.factor == 1;
     const ScalarType own = is_as_stored ? matrix.data().dtype() : kFloat32;
-    const bool is_kept = std::ranges::any_of(options_.keep, [&](const std::string& pattern) {
-      return matches(pattern, step.tensor.name);
-    });
+    const bool is_kept = matches_any(options_.keep, name);
     const ScalarType dtype = is_kept ? own : options_.dtype.value_or(own);
     step.entry = io::GgufEntry::of(name, {dtype, sizes});
     step.is_converted = dtype != matrix.data().dtype();

@@ -1,7 +1,8 @@
-#include "convert/metadata.h"
+#include "convert/gguf_metadata.h"
 
 #include <algorithm>
 
+#include "convert/arguments.h"
 #include "generate/model.h"
 #include "model_file.h"
 #include "tokenizer/gguf_keys.h"

@@ -6,8 +6,6 @@
 
 namespace plait::models {
 
-inline constexpr const char* kConvert = "convert";
-
 /// The keys of a folder's tokenizer, end tokens and defaults for sampling.
 io::GgufMetadata text_metadata(const std::filesystem::path& folder, const Checkpoint& checkpoint,
                                std::int64_t vocabulary);
