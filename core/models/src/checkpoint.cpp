@@ -50,6 +50,7 @@ Checkpoint::Checkpoint(const char* operation, const fs::path& path, const LoadOp
       file_(gguf_ ? path : weights_in(operation, path)) {
   context_.non_blocking = false;  // any stream may use the weights
   if (gguf_) return;
+  settings_.choice("transformers_weights", {file_.filename().native()});
   check_quantization_config(settings_);
   safetensors_.emplace(file_);
 }

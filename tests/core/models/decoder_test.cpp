@@ -263,6 +263,7 @@ TEST_F(Decoder, WhatIsWrongOrNotImplementedIsRefusedByName) {
       {Llama, "is_causal", "false", "is_causal is false"},
       {Llama, "hidden_act", R"("relu2")", R"(hidden_act is "relu2")"},
       {Llama, "quantization_config", R"({"quant_method":"awq"})", "quantization_config"},
+      {Llama, "transformers_weights", R"("tuned.safetensors")", "only model.safetensors"},
       {Llama, "attention_bias", "true", "q_proj.bias is missing"},
       {Llama, "attention_bias", "1", "must be true or false"},
       {Llama, "hidden_size", "32",

@@ -64,6 +64,7 @@ TEST_F(TokenizerLoading, TheModelsConfigGivesRolesThatNothingElseDoes) {
 
 TEST_F(TokenizerLoading, AFileThatCannotBeReadIsNamed) {
   EXPECT_ERROR(Io, "has no tokenizer.json", load());
+  EXPECT_ERROR(InvalidArgument, "name its folder", Tokenizer::load(path("tokenizer.model")));
   EXPECT_ERROR(Io, "é.json\": No such file", Tokenizer::load(path("é.json")));
   std::filesystem::create_symlink("../blobs/1", path("tokenizer_config.json"));
   EXPECT_ERROR(Io, "tokenizer_config.json\": it is a link to a missing file", load(byte_level()));

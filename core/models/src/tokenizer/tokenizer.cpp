@@ -79,6 +79,11 @@ Tokenizer Tokenizer::load(const std::filesystem::path& path) {
     read_gguf_tokenizer(path, *state);
     return Tokenizer(state);
   }
+  if (!is_folder && (path.filename() == "vocab.txt" || path.extension() == ".model" ||
+                     path.extension() == ".safetensors")) {
+    fail(ErrorCode::InvalidArgument, kLoadTokenizer, quote(path.string()),
+         " is not a tokenizer.json or a .gguf; name its folder");
+  }
   const std::filesystem::path file = is_folder ? path / "tokenizer.json" : path;
   if (is_folder && !is_present(file) && is_present(path / "vocab.txt")) {
     read_word_list(path, *state);
