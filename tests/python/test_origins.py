@@ -46,6 +46,16 @@ def save_gguf(folder):
     return folder / "model.gguf"
 
 
+def save_split_gguf(folder):
+    whole = save_gguf(folder)
+    metadata, tensors = plait.io.GgufFile(whole).metadata(typed=True), plait.load(whole)
+    for i in range(2):
+        part = dict(list(tensors.items())[i::2])
+        split = {"split.no": i, "split.count": 2}
+        plait.save(part, folder / f"m-0000{i + 1}-of-00002.gguf", metadata | split)
+    return folder / "m-00001-of-00002.gguf"
+
+
 def save_onnx(folder):
     folder.mkdir()
     (folder / "w.bin").write_bytes(b"\x01\x02")
@@ -77,6 +87,7 @@ KINDS = {
     "language model": (save_llama, models.LanguageModel.load, logits, "model.safetensors"),
     "shards": (save_shards, models.LanguageModel.load, logits, "4.safetensors"),
     "gguf": (save_gguf, models.LanguageModel.load, logits, "model.gguf"),
+    "split gguf": (save_split_gguf, models.LanguageModel.load, logits, "m-00002-of-00002.gguf"),
     "embedder": (save_bert, models.Embedder.load, embed, "vocab.txt"),
     "steps": (save_steps, models.Embedder.load, embed, "dense/model.safetensors"),
     "reranker": (

@@ -6,13 +6,14 @@ would do, since two tunings of a model may differ in one small tensor.
 """
 
 import json
+import re
 import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from plait._core import Error, ErrorCode
+from plait._core import Error, ErrorCode, io
 
 # The files that the loaders look for. A copy may differ in any other, such as a README.
 TOKENIZER_FILES = [
@@ -84,18 +85,23 @@ def weight_files(folder: Path) -> list[Path]:
     return [folder / name for name in [INDEX, *shards]]
 
 
+def parts(path: Path) -> list[Path]:
+    """All those of a split GGUF file, of which `load` is given any one."""
+    return io.GgufFile(path).parts() if re.search(r"-of-\d+\.gguf$", path.name) else [path]
+
+
 def tokenizer_files(path: Path) -> list[Path]:
     if path.is_dir():
         return matching(path, TOKENIZER_FILES)
     with path.open("rb") as file:
         if file.read(4) == b"GGUF":
-            return [path]
+            return parts(path)[:1]
     return [path, *matching(path.parent, TOKENIZER_FILES[1:])]
 
 
 def model_files(model: Any, path: Path, ids_only: bool) -> Iterator[Path]:
     if not path.is_dir():
-        yield path
+        yield from parts(path)
         yield from (path.parent / name for name in getattr(model, "external_files", []))
         return
     yield from matching(path, MODEL_FILES)
