@@ -37,6 +37,11 @@ models::RenderedChat render(const models::Tokenizer& tokenizer, const char* conv
   }
   const auto& messages = as<JsonValue::Array>(
       *list, "the conversation must be an array of messages, or have one as \"messages\"");
+  // A template may pass over what has no role, and so render nothing.
+  for (const JsonValue& message : messages) {
+    as<JsonValue::Object>(message,
+                          "each message must be an object, with a \"role\" and a \"content\"");
+  }
   return tokenizer.apply_chat_template(
       std::vector<models::ChatMessage>(messages.begin(), messages.end()), options);
 }

@@ -66,6 +66,7 @@ static void conversation_of_another_form_is_refused(void) {
 #define ENCODED(conversation) plait_encode_chat(tokenizer, conversation, 0, &made)
   FAILS(PARSE, "", ENCODED("Hello"));
   FAILS(INVALID_ARGUMENT, "array of messages", ENCODED("{\"tools\": []}"));
+  FAILS(INVALID_ARGUMENT, "each message", ENCODED("[[{\"role\": \"user\"}]]"));
   FAILS(INVALID_ARGUMENT, "\"top_k\"", ENCODED("{\"messages\": [], \"top_k\": 1}"));
   FAILS(INVALID_ARGUMENT, "an object", ENCODED("{\"messages\": [], \"variables\": 1}"));
   RELEASE(tokenizer);

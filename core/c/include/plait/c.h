@@ -345,7 +345,8 @@ typedef struct plait_generate_options {
   uint64_t stop_id_count;
 } plait_generate_options;
 
-/// These two continue a prompt, with no chat template.
+/// These two continue a prompt, with no chat template. Text gets the model's BOS, which a template
+/// has written already: for a conversation, pass the ids of plait_encode_chat.
 PLAIT_C_API plait_status plait_generate(plait_language_model model, const char* prompt,
                                         uint64_t size, const plait_generate_options* options,
                                         plait_completion* completion);
