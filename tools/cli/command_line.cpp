@@ -52,7 +52,7 @@ std::optional<Granularity> given_scaling(const CLI::App& command) {
 
 std::optional<nn::WeightFormat> given_weights(const CLI::App& command) {
   const std::optional<std::string> text = given(command, "--weights");
-  return text ? std::optional(nn::parse_weight_format(*text)) : std::nullopt;
+  return text ? std::optional(io::parse_quantizable_format(*text)) : std::nullopt;
 }
 
 std::optional<std::int64_t> given_shard_size(const CLI::App& command) {

@@ -169,6 +169,17 @@ Result convert_file_or_model(const std::filesystem::path& input,
   return {io::convert_checkpoint(input, output, options)};
 }
 
+/// A config.json beside such a file is the one that transformers will read it with.
+void warn_of_stale_config(const std::filesystem::path& output) {
+  const std::filesystem::path folder = std::filesystem::absolute(output).parent_path();
+  std::error_code absent;
+  if (!std::filesystem::exists(folder / "config.json", absent)) return;
+  print_message(
+      "warning: config.json was not changed, and without a quantization_config transformers "
+      "ignores the "
+      "scales; converting a whole folder to a folder writes one");
+}
+
 }  // namespace
 
 void convert(const std::filesystem::path& input, const std::filesystem::path& output,
@@ -184,9 +195,9 @@ void convert(const std::filesystem::path& input, const std::filesystem::path& ou
   print_report(result, options, progress.seconds());
   if (!result.warning.empty()) print_message(result.warning);
   if (options.dtype) warn_of_overflows(report, *options.dtype);
-  if (options.scale && report.converted.empty()) {
-    print_message("warning: --scale found no matrix to convert");
-  }
+  if (!options.scale) return;
+  if (report.converted.empty()) return print_message("warning: --scale found no matrix to convert");
+  if (!result.is_folder && report.dropped.empty()) warn_of_stale_config(output);
 }
 
 }  // namespace plait::cli

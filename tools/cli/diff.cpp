@@ -16,27 +16,39 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// sentence-transformers keeps the weights of its steps in subfolders.
+bool lists_steps(const fs::path& folder) {
+  std::error_code absent;
+  return fs::exists(folder / "modules.json", absent);
+}
+
 /// One of the two checkpoints. Scales are part of their weights' values, and no tensors.
 class Side {
  public:
   explicit Side(const fs::path& path) {
-    // sentence-transformers keeps the weights of its steps in subfolders.
-    if (std::error_code absent; fs::exists(path / "modules.json", absent)) {
-      for (const fs::path& folder : fs::directory_iterator(path)) {
-        const std::string name = folder.filename();
-        const std::optional<fs::path> file = io::find_weights(folder);
-        if (file && name[0] >= '0' && name[0] <= '9') add(*file, name + '/');
-      }
-    }
+    if (lists_steps(path)) add_steps(path);
     if (!readers_.empty() && !io::find_weights(path)) return;
-    is_npy = io::format_from_contents(checkpoint_file(path)) == io::FileFormat::Npy;
-    add(checkpoint_file(path), "");
+    const fs::path file = checkpoint_file(path);
+    is_npy = io::format_from_contents(file) == io::FileFormat::Npy;
+    add(file, "");
   }
 
   std::map<std::string, StoredTensor> tensors;
   bool is_npy = false;
 
  private:
+  /// They may have any name and depth. A checkpoint from training is another model.
+  void add_steps(const fs::path& model) {
+    for (fs::recursive_directory_iterator at(model), end; at != end; ++at) {
+      const fs::path& folder = at->path();
+      if (folder.filename().native().starts_with('.') || lists_steps(folder)) {
+        at.disable_recursion_pending();
+      } else if (const std::optional<fs::path> file = io::find_weights(folder)) {
+        add(*file, folder.lexically_relative(model) / "");
+      }
+    }
+  }
+
   void add(const fs::path& file, const std::string& prefix) {
     io::ValueReader& reader = readers_.emplace_back(file);
     for (const io::ValueEntry& entry : reader.entries()) {

@@ -89,7 +89,7 @@ std::optional<std::int64_t> convert_to_gguf(const std::filesystem::path& folder,
   io::ConvertOptions options;
   if (dtype) options.dtype = read(*dtype);
   if (keep) options.keep = std::move(*keep);
-  if (weights) options.weights = nn::parse_weight_format(*weights);
+  if (weights) options.weights = io::parse_quantizable_format(*weights);
   return interruptibly([&](const Context& context) {
     options.progress = [&](const io::ConvertProgress&) {
       if (context.cancellation->is_requested()) fail(ErrorCode::Cancelled, "convert", "cancelled");

@@ -200,6 +200,10 @@ TEST_F(ConvertCommand, ScalesStandBesideEachWeightMatrix) {
   save_safetensors({{"w", w}, {"w_scale", ones({1})}}, path("odd"));
   EXPECT_TRUE(mentions(error_of({"convert", "odd", "x", "--dtype", "e4m3fn", "--scale", "tensor"}),
                        "already has scales"));
+
+  write("config.json", "{}");
+  EXPECT_TRUE(mentions(run({"convert", "in", "t", "--dtype", "e4m3fn", "--scale", "tensor"}).err,
+                       "without a quantization_config"));
 }
 
 TEST_F(ConvertCommand, AScaleCoversEveryChunkThatSharesIt) {

@@ -94,9 +94,14 @@ TEST_F(DiffCommand, ReadsAFoldersSteps) {
   for (const std::string folder : {"a", "b"}) {
     write(folder + "/modules.json", "[]");
     write(folder + "/model.safetensors", file_of_one_float("w", 1));
-    write(folder + "/2_Dense/model.safetensors", file_of_one_float("w", folder == "a" ? 1 : 2));
+    write(folder + "/2_Dense/model.safetensors", file_of_one_float("w", 1));
+    write(folder + "/3_Router/query/model.safetensors",
+          file_of_one_float("w", folder == "a" ? 1 : 2));
   }
-  EXPECT_TRUE(mentions(run({"diff", "a/", "b"}).out, "  2_Dense/w\n\n2 tensors: 1 the same"));
+  write("a/checkpoint-5/modules.json", "[]");
+  write("a/checkpoint-5/2_Dense/model.safetensors", file_of_one_float("w", 1));
+  EXPECT_TRUE(
+      mentions(run({"diff", "a/", "b"}).out, "  3_Router/query/w\n\n3 tensors: 2 the same, 1"));
 }
 
 TEST_F(DiffCommand, TroubleIsStatusTwo) {

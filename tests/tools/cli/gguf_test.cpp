@@ -145,7 +145,7 @@ TEST_F(GgufCommand, RefusalsNameTheCause) {
   write("cut.gguf", sample().substr(0, 500));
   const std::pair<Arguments, const char*> cases[] = {
       {{"convert", "in", "out.gguf", "--weights", "q8_0"}, "\"w\" holds NaN"},
-      {{"convert", "in", "out.gguf", "--weights", "q5_k"}, "cannot write q5_k"},
+      {{"convert", "in", "out.gguf", "--weights", "Q4_K_M"}, "ask for q8_0, q4_0, q4_k or q6_k"},
       {{"convert", "in", "out.gguf", "--weights", "iq2_xxs"}, "iq2_xxs"},
       {{"convert", "in", "out", "--weights", "q8_0"}, "needs a GGUF output"},
       {{"convert", "in", "out.gguf", "--weights", "q8_0", "--scale", "tensor"}, "choose one"},
