@@ -302,8 +302,9 @@ def test_what_is_not_json_is_refused() -> None:
     endless.append(endless)
     with pytest.raises(plait.Error, match="nested over 128"):
         template.render([USER], x=endless)
-    with pytest.raises(plait.Error, match="continue_final_message"):
-        template.render([USER], continue_final_message=True)
+    for option in ("continue_final_message", "truncation"):
+        with pytest.raises(plait.Error, match=option):
+            template.render([USER], **{option: True})
     for value in ({1: 2}, (1, 2), print):
         with pytest.raises(TypeError):
             template.render([USER], x=value)

@@ -3,7 +3,6 @@
 #include <nanobind/stl/string.h>
 #include <plait/message.h>
 
-#include <algorithm>
 #include <string>
 
 namespace plait::python {

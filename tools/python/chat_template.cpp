@@ -5,6 +5,7 @@
 #include <plait/message.h>
 #include <plait/models/chat_template.h>
 
+#include <algorithm>
 #include <vector>
 
 namespace plait::python {
@@ -14,6 +15,12 @@ using models::ChatTemplate;
 using models::JsonValue;
 
 constexpr const char* kOperation = "chat template";
+// transformers acts on these, so it would be wrong to take them for variables.
+constexpr std::string_view kLackingOptions[] = {"chat_template",   "continue_final_message",
+                                                "tokenize",        "padding",
+                                                "truncation",      "max_length",
+                                                "return_tensors",  "return_assistant_tokens_mask",
+                                                "tokenizer_kwargs"};
 
 std::string read_text(nb::handle text) {
   if (!nb::isinstance<nb::str>(text)) refuse_type("a string as a key", text);
@@ -83,9 +90,7 @@ auto render(const Source& self, const nb::sequence& messages, bool add_generatio
   if (tools) options.tools = read_json(nb::list(*tools));
   for (const auto& [key, value] : variables) {
     const std::string name = read_text(key);
-    // transformers acts on these, so it would be wrong to take them for variables.
-    if ((name == "chat_template" || name == "continue_final_message" || name == "tokenize") &&
-        nb::bool_(value)) {
+    if (std::ranges::count(kLackingOptions, name) > 0 && nb::bool_(value)) {
       fail(ErrorCode::Unsupported, kOperation, "the option ", name, " is not supported");
     }
     options.variables.emplace_back(name, read_json(value));

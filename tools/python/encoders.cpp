@@ -22,7 +22,7 @@ using Strings = nb::typed<nb::iterable, nb::str>;
 class HeldTexts {
  public:
   explicit HeldTexts(nb::handle texts) {
-    if (nb::isinstance<nb::str>(texts)) refuse_type("a list of texts", texts);
+    if (nb::isinstance<nb::str>(texts) || has_keys(texts)) refuse_type("a list of texts", texts);
     for (const nb::handle text : texts) {
       if (!nb::isinstance<nb::str>(text)) refuse_type("a str for each text", text);
       held_.append(text);

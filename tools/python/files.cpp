@@ -11,8 +11,6 @@
 #include <plait/io/safetensors.h>
 #include <plait/message.h>
 
-#include <algorithm>
-
 #include "tools/python/binding.h"
 #include "tools/python/gguf_metadata.h"
 

@@ -74,6 +74,17 @@ models::TokenCallback callback_of(const OnToken& on_token) {
   };
 }
 
+Prompts read_prompts(nb::handle given) {
+  if (!has_keys(given)) {
+    // Rows come first, since a tensor of one id also passes for an integer.
+    if (std::vector<Ids> rows; nb::try_cast(given, rows) && !rows.empty()) return rows;
+    if (Prompts prompts; nb::try_cast(given, prompts)) return prompts;
+  }
+  throw nb::type_error(
+      "a prompt is a str or a list of ids, and a batch is a list of prompts; for messages, use "
+      "Chat or encode_chat");
+}
+
 bool is_text(const Prompts& prompts) { return prompts.index() % 2 == 0; }
 bool is_batch(const Prompts& prompts) { return prompts.index() >= 2; }
 
@@ -98,7 +109,8 @@ nb::any run(const LanguageModel& model, const Prompts& prompts, const GenerateOp
 }
 
 nb::any generate(const LanguageModel& model, const GenerateOptions& options, const OnText& on_text,
-                 const Prompts& prompts) {
+                 const Object<Prompts>& given) {
+  const Prompts prompts = read_prompts(given);
   if (on_text && is_batch(prompts)) {
     fail(ErrorCode::InvalidArgument, "generate",
          "on_text is for one prompt; complete has on_token, which tells them apart");
@@ -112,8 +124,8 @@ nb::any generate(const LanguageModel& model, const GenerateOptions& options, con
 }
 
 nb::any complete(const LanguageModel& model, const GenerateOptions& options,
-                 const OnToken& on_token, const Prompts& prompts) {
-  return run(model, prompts, options, callback_of(on_token),
+                 const OnToken& on_token, const Object<Prompts>& given) {
+  return run(model, read_prompts(given), options, callback_of(on_token),
              [](Completion one) { return nb::cast(std::move(one)); });
 }
 

@@ -21,6 +21,12 @@ inline std::string_view utf8_of(const nb::str& text) {
   return {bytes, static_cast<std::size_t>(size)};
 }
 
+/// A dict, transformers' BatchEncoding or a DataFrame, whose keys would pass for a list of texts.
+inline bool has_keys(nb::handle object) {
+  return PyType_HasFeature(Py_TYPE(object.ptr()), Py_TPFLAGS_MAPPING) != 0 ||
+         nb::hasattr(object, "columns");
+}
+
 /// Runs `work(context)` while other threads run, until it ends or a signal's handler raises.
 template <class Work>
 auto interruptibly(const Work& work) {

@@ -8,7 +8,6 @@
 #include <plait/message.h>
 #include <plait/sparse.h>
 
-#include <algorithm>
 #include <array>
 
 #include "tools/python/binding.h"
