@@ -6,6 +6,7 @@
 #include <plait/interop/dlpack_abi.h>
 #include <plait/message.h>
 #include <plait/plait.h>
+#include <plait/utf8.h>
 
 namespace {
 
@@ -50,6 +51,21 @@ TEST(LibraryApi, LooksInsideDLPackWithoutItsHeader) {
   EXPECT_EQ(described.dtype, (abi::DataType{abi::TypeCode::Float, 32, 1}));
   EXPECT_EQ(described.data, x.data_ptr());
   abi::release(managed);
+}
+
+TEST(Api, Utf8) {
+  std::string text = "a";
+  plait::append_char(text, 0xfffd);
+  EXPECT_TRUE(plait::is_utf8(text) && text.ends_with(plait::kReplacementCharacter));
+  EXPECT_TRUE(plait::is_continuation(text[2]));
+  EXPECT_EQ(plait::char_length(text[1]), 3);
+  EXPECT_EQ(plait::first_char_length(text.substr(1)), 3);
+  EXPECT_EQ(plait::first_char_length(text.substr(2)), 0);
+  std::size_t at = 1;
+  EXPECT_EQ(plait::next_char(text, at), 0xfffd);
+  EXPECT_EQ(plait::previous_char(text, at), 0xfffd);
+  const plait::Utf8Fault fault = plait::find_utf8_fault(text.substr(0, 3));
+  EXPECT_TRUE(fault.at == 1 && fault.length == 2 && fault.is_cut_short);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <plait/io/gguf.h>
 #include <plait/io/npy.h>
 #include <plait/io/safetensors.h>
+#include <plait/utf8.h>
 
 #include <algorithm>
 #include <cctype>
@@ -114,7 +115,7 @@ std::string describe_format(const Listing& listing) {
 std::string shortened(const std::string& value) {
   if (value.size() <= kMaxValueBytes) return printable(value);
   std::size_t end = kMaxValueBytes;
-  while (end > 0 && (value[end] & 0xc0) == 0x80) --end;  // to the start of a character
+  while (end > 0 && is_continuation(value[end])) --end;
   return printable(value.substr(0, end)) + "... (" +
          format_bytes(static_cast<double>(value.size())) + ")";
 }

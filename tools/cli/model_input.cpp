@@ -1,6 +1,7 @@
 // Where a model and a text come from.
 
 #include <plait/message.h>
+#include <plait/utf8.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -122,7 +123,7 @@ std::string read_text(const std::string& path) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw std::runtime_error(name + " is UTF-16; save it as UTF-8");
   }
-  if (const std::size_t good = utf8_prefix(text); good < text.size()) {
+  if (const std::size_t good = find_utf8_fault(text).at; good < text.size()) {
     const auto line = 1 + std::ranges::count(std::string_view(text).substr(0, good), '\n');
     throw std::runtime_error(
         join_text(name, " is not UTF-8, in line ", line, "; save it as UTF-8"));

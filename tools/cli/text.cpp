@@ -1,7 +1,8 @@
 #include "tools/cli/text.h"
 
+#include <plait/utf8.h>
+
 #include <algorithm>
-#include <bit>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -15,19 +16,9 @@ constexpr char32_t kReplacement = 0xfffd;
 
 /// Takes one UTF-8 character off the front; or one byte, if that is not valid.
 char32_t take_character(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  text.remove_prefix(1);
-  if (length == 0) return lead;
-  if (length == 1 || length > 4 || length - 1 > text.size()) return kReplacement;
-  char32_t c = lead & (0x7fU >> length);
-  for (const char next : text.substr(0, length - 1)) {
-    if ((next & 0xc0) != 0x80) return kReplacement;
-    c = c << 6 | (next & 0x3f);
-  }
-  constexpr char32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  if (c < kSmallest[length] || c > 0x10ffff || (c >= 0xd800 && c < 0xe000)) return kReplacement;
-  text.remove_prefix(length - 1);
+  std::size_t length = 0;
+  const char32_t c = first_char_length(text) > 0 ? next_char(text, length) : kReplacement;
+  text.remove_prefix(std::max<std::size_t>(length, 1));
   return c;
 }
 
@@ -70,14 +61,6 @@ std::string without_controls(std::string_view text) {
       result += before.substr(0, before.size() - text.size());
   }
   return result;
-}
-
-std::size_t utf8_prefix(std::string_view text) {
-  for (std::string_view rest = text; !rest.empty();) {
-    const std::size_t left = rest.size();
-    if (take_character(rest) == kReplacement && left - rest.size() == 1) return text.size() - left;
-  }
-  return text.size();
 }
 
 std::string quote(std::string_view text) { return '"' + escape(text, "\"\\") + '"'; }

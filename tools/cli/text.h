@@ -17,9 +17,6 @@ std::string printable(std::string_view text);
 /// terminal.
 std::string without_controls(std::string_view text);
 
-/// How many bytes at the front are UTF-8.
-std::size_t utf8_prefix(std::string_view text);
-
 /// In double quotes, as a JSON string that is also `printable`.
 std::string quote(std::string_view text);
 

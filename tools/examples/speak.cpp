@@ -4,6 +4,7 @@
 #include <plait/message.h>
 #include <plait/onnx.h>
 #include <plait/ops.h>
+#include <plait/utf8.h>
 
 #include <fstream>
 #include <iostream>
@@ -21,7 +22,7 @@ std::vector<std::int64_t> ids_of(const std::string& phonemes, const nlohmann::js
   };
   const std::string marked = '^' + phonemes;
   for (std::size_t first = 0, end = 1; first < marked.size(); first = end++) {
-    while (end < marked.size() && (marked[end] & 0xc0) == 0x80) ++end;  // the rest of a character
+    while (end < marked.size() && plait::is_continuation(marked[end])) ++end;
     add(marked.substr(first, end - first));
     add("_");
   }

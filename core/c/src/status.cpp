@@ -1,6 +1,7 @@
 #include "status.h"
 
 #include <cxxabi.h>
+#include <plait/utf8.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -19,7 +20,7 @@ plait_status report(plait_status status, const char* function, const char* messa
   const int wanted = std::snprintf(last_error, sizeof last_error, "%s: %s", function, message);
   if (static_cast<std::size_t>(wanted) >= sizeof last_error) {
     char* end = std::end(last_error) - sizeof kCut;
-    while (end > last_error && (*end & 0xC0) == 0x80) --end;  // within a character
+    while (end > last_error && is_continuation(*end)) --end;
     std::memcpy(end, kCut, sizeof kCut);
   }
   std::ranges::replace(last_error, '\n', ' ');

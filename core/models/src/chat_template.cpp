@@ -1,8 +1,8 @@
 #include <plait/models/chat_template.h>
 #include <plait/models/tokenizer.h>
 
+#include <plait/utf8.h>
 #include "template/syntax.h"
-#include "utf8.h"
 
 namespace plait::models {
 namespace {

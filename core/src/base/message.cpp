@@ -1,7 +1,6 @@
 #include "core/src/base/message.h"
 
-#include <bit>
-#include <cstdint>
+#include <plait/utf8.h>
 
 namespace plait {
 namespace {
@@ -9,27 +8,14 @@ namespace {
 // Long enough for any real path or tensor name.
 constexpr std::size_t kMaxQuoted = 400;
 
-bool is_shown_as_is(std::uint32_t c) {
-  const bool control = c < 0x20 || (c >= 0x7f && c < 0xa0);
-  const bool breaks_or_reorders = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
-  const bool surrogate = c >= 0xd800 && c < 0xe000;
-  return !control && !breaks_or_reorders && !surrogate && c <= 0x10ffff;
-}
-
 /// The length of the character that `text` starts with; 0 if it is invalid or must be escaped.
 std::size_t printable_prefix(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  if (length == 0) return is_shown_as_is(lead) ? 1 : 0;
-  if (length == 1 || length > 4 || length > text.size()) return 0;
-  std::uint32_t c = lead & (0x7fU >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xc0) != 0x80) return 0;
-    c = c << 6 | (next & 0x3fU);
-  }
-  constexpr std::uint32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  return c >= kSmallest[length] && is_shown_as_is(c) ? length : 0;
+  if (first_char_length(text) == 0) return 0;
+  std::size_t length = 0;
+  const char32_t c = next_char(text, length);
+  const bool control = c < 0x20 || (c >= 0x7f && c < 0xa0);
+  const bool breaks_or_reorders = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+  return control || breaks_or_reorders ? 0 : length;
 }
 
 constexpr const char* kHeapExhausted = "the heap is exhausted; free some memory";

@@ -6,9 +6,9 @@
 #include <chrono>
 #include <ostream>
 
+#include <plait/utf8.h>
 #include "generate/choices.h"
 #include "generate/text_stream.h"
-#include "utf8.h"
 
 namespace plait::models {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <charconv>
 
+#include <plait/utf8.h>
 #include "template/builtins.h"
-#include "utf8.h"
 
 namespace plait::models::jinja {
 namespace {

@@ -6,8 +6,8 @@
 #include <charconv>
 #include <cmath>
 
+#include <plait/utf8.h>
 #include "template/operators.h"
-#include "utf8.h"
 
 namespace plait::models::jinja {
 namespace {

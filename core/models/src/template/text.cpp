@@ -6,8 +6,8 @@
 #include <cstring>
 #include <utility>
 
+#include <plait/utf8.h>
 #include "template/budget.h"
-#include "utf8.h"
 
 namespace plait::models::jinja {
 namespace {

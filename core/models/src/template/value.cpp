@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <bit>
 
+#include <plait/utf8.h>
 #include "template/operators.h"
-#include "utf8.h"
 
 namespace plait::models::jinja {
 namespace {

@@ -4,11 +4,11 @@
 #include <bitset>
 #include <utility>
 
+#include <plait/utf8.h>
 #include "model_file.h"
 #include "tokenizer/merge_queue.h"
 #include "tokenizer/pair_map.h"
 #include "tokenizer/word_model.h"
-#include "utf8.h"
 
 namespace plait::models {
 namespace {

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-#include "utf8.h"
+#include <plait/utf8.h>
 
 namespace plait::models {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <span>
 
-#include "utf8.h"
+#include <plait/utf8.h>
 
 namespace plait::models {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <plait/utf8.h>
 #include "model_file.h"
-#include "utf8.h"
 
 namespace plait::models {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include <plait/utf8.h>
 #include "tokenizer/trie.h"
 #include "tokenizer/word_model.h"
-#include "utf8.h"
 
 namespace plait::models {
 namespace {

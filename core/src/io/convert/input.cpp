@@ -1,12 +1,12 @@
 #include "core/src/io/convert/input.h"
 
 #include <plait/io/file_format.h>
+#include <plait/utf8.h>
 
 #include <algorithm>
 #include <span>
 
 #include "core/src/io/gguf/header.h"
-#include "core/src/io/safetensors/json_text.h"
 #include "core/src/io/sorting.h"
 
 namespace plait::detail::conversion {

@@ -1,9 +1,10 @@
+#include <plait/utf8.h>
+
 #include "core/src/base/rounding.h"
 #include "core/src/io/gguf/header.h"
 #include "core/src/io/gguf/tensor_types.h"
 #include "core/src/io/gguf/value.h"
 #include "core/src/io/safetensors/json_limits.h"
-#include "core/src/io/safetensors/json_text.h"
 
 namespace plait::detail::gguf {
 namespace {

@@ -1,3 +1,4 @@
+#include <plait/utf8.h>
 #include <algorithm>
 #include <cstring>
 
@@ -6,7 +7,6 @@
 #include "core/src/io/gguf/tensor_types.h"
 #include "core/src/io/gguf/value.h"
 #include "core/src/io/safetensors/json_limits.h"
-#include "core/src/io/safetensors/json_text.h"
 #include "core/src/io/sorting.h"
 
 namespace plait::detail::gguf {

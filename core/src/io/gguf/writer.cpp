@@ -1,11 +1,11 @@
 #include <plait/factories.h>
 #include <plait/io/gguf.h>
+#include <plait/utf8.h>
 
 #include "core/src/base/rounding.h"
 #include "core/src/io/gguf/header.h"
 #include "core/src/io/gguf/tensor_types.h"
 #include "core/src/io/output_file.h"
-#include "core/src/io/safetensors/json_text.h"
 #include "core/src/io/sorting.h"
 #include "core/src/tensor/tensor_access.h"
 
@@ -21,7 +21,7 @@ constexpr std::size_t kMaxNameBytes = 63;
 
 /// Why `entry` cannot be written, as a clause about the tensor; empty if it can.
 std::string find_fault(const GgufEntry& entry) {
-  if (!detail::is_utf8(entry.name)) return "has a name that is not UTF-8";
+  if (!is_utf8(entry.name)) return "has a name that is not UTF-8";
   if (entry.name.size() > kMaxNameBytes || entry.sizes.size() > kMaxAxes) {
     return join_text("has ", entry.sizes.size(), " axes and a name of ", entry.name.size(),
                      " bytes, and GGUF allows ", kMaxAxes, " and ", kMaxNameBytes,

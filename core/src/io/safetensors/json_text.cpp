@@ -1,6 +1,7 @@
 #include "core/src/io/safetensors/json_text.h"
 
-#include <bit>
+#include <plait/utf8.h>
+
 #include <charconv>
 #include <limits>
 
@@ -15,38 +16,17 @@ bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_surrogate(std::uint32_t c) { return c >= 0xd800 && c < 0xe000; }
 
-/// The length of the UTF-8 character of several bytes that `text` starts with; 0 if it is invalid.
-std::size_t multibyte_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  std::uint32_t c = lead & (0x7fU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xc0) != 0x80) return 0;
-    c = c << 6 | (next & 0x3fU);
-  }
-  constexpr std::uint32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  return c >= kSmallest[length] && c <= 0x10ffff && !is_surrogate(c) ? length : 0;
-}
-
 /// How many bytes at the start of `text` stand for themselves in a string.
 std::size_t literal_length(std::string_view text) {
   std::size_t end = 0;
   while (end < text.size()) {
     const auto c = static_cast<unsigned char>(text[end]);
     if (c < 0x20 || c == '"' || c == '\\') break;
-    const std::size_t length = c < 0x80 ? 1 : multibyte_length(text.substr(end));
+    const std::size_t length = c < 0x80 ? 1 : first_char_length(text.substr(end));
     if (length == 0) break;
     end += length;
   }
   return end;
-}
-
-void append_utf8(std::string& out, std::uint32_t c) {
-  constexpr std::uint32_t kLeads[] = {0, 0xc0, 0xe0, 0xf0};
-  int following = c < 0x80 ? 0 : c < 0x800 ? 1 : c < 0x10000 ? 2 : 3;
-  out += static_cast<char>(kLeads[following] | c >> 6 * following);
-  while (following-- > 0) out += static_cast<char>(0x80 | (c >> 6 * following & 0x3f));
 }
 
 }  // namespace
@@ -110,7 +90,7 @@ void JsonReader::escape(std::string& out) {
     if (low < 0xdc00 || !is_surrogate(low)) refuse();
     c = 0x10000 + ((c - 0xd800) << 10) + (low - 0xdc00);
   }
-  append_utf8(out, c);
+  append_char(out, c);
 }
 
 std::string JsonReader::string() {
@@ -185,15 +165,6 @@ std::string JsonReader::text() {
 void JsonReader::finish() {
   peek();
   if (at_ < json_.size()) refuse();
-}
-
-bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    const std::size_t length = (text[0] & 0x80) == 0 ? 1 : multibyte_length(text);
-    if (length == 0) return false;
-    text.remove_prefix(length);
-  }
-  return true;
 }
 
 std::string to_json_string(std::string_view text) {

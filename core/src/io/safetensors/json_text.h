@@ -72,6 +72,4 @@ class JsonReader {
 /// is not UTF-8.
 std::string to_json_string(std::string_view text);
 
-bool is_utf8(std::string_view text);
-
 }  // namespace plait::detail

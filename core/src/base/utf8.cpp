@@ -1,6 +1,6 @@
-#include "utf8.h"
+#include <plait/utf8.h>
 
-namespace plait::models {
+namespace plait {
 
 Utf8Fault find_utf8_fault(std::string_view bytes) {
   for (std::size_t at = 0; at < bytes.size();) {
@@ -24,4 +24,4 @@ Utf8Fault find_utf8_fault(std::string_view bytes) {
   return {bytes.size()};
 }
 
-}  // namespace plait::models
+}  // namespace plait

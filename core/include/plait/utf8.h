@@ -1,12 +1,14 @@
 #pragma once
 
-// Reading and writing UTF-8.
+// Reading and writing UTF-8, for libraries built on plait. plait.h does not include this header.
+
+#include <plait/attributes.h>
 
 #include <cstddef>
 #include <string>
 #include <string_view>
 
-namespace plait::models {
+namespace plait {
 
 inline constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
 
@@ -53,8 +55,13 @@ struct Utf8Fault {
   bool is_cut_short = false;
 };
 
-Utf8Fault find_utf8_fault(std::string_view bytes);
+PLAIT_API Utf8Fault find_utf8_fault(std::string_view bytes);
 
 inline bool is_utf8(std::string_view bytes) { return find_utf8_fault(bytes).at == bytes.size(); }
 
-}  // namespace plait::models
+/// The number of bytes of the first character of some bytes; 0 if they do not begin with one.
+inline std::size_t first_char_length(std::string_view bytes) {
+  return bytes.empty() ? 0 : find_utf8_fault(bytes.substr(0, char_length(bytes[0]))).at;
+}
+
+}  // namespace plait
