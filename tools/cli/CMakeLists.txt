@@ -23,7 +23,7 @@ add_library(plait_commands OBJECT
   values.cpp
   view_step.cpp
 )
-target_link_libraries(plait_commands PRIVATE plait::plait CLI11::CLI11)
+target_link_libraries(plait_commands PUBLIC plait::plait PRIVATE CLI11::CLI11)
 if(PLAIT_BUILD_MODELS)
   target_sources(plait_commands PRIVATE
     bench_model.cpp embed.cpp generate.cpp model_input.cpp model_options.cpp perplexity.cpp)
