@@ -30,6 +30,7 @@ if(PLAIT_BUILD_FUZZ)
     ${PROJECT_SOURCE_DIR}/cpu/quant/*.cpp)
   set_property(SOURCE ${unreached} TARGET_DIRECTORY plait_host APPEND
     PROPERTY COMPILE_OPTIONS -fno-sanitize=all -O0)
+  set_property(SOURCE ${unreached} TARGET_DIRECTORY plait_host PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 else()
   # The tests replay the seeds, so that the targets stay in step with the library.
   target_sources(plait_fuzz_targets PRIVATE libfuzzer.cpp replay_test.cpp)
