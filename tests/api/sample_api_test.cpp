@@ -17,6 +17,7 @@ TEST(Api, SamplingChoosesAndCountsAToken) {
                                             .frequency_penalty = 0,
                                             .history = plait::zeros({2}, {.dtype = plait::kInt32})};
   options.check("mine");
+  EXPECT_FALSE(options.penalizes());
   const plait::Tensor id = plait::empty({}, {.dtype = plait::kInt64});
   plait::nn::sample(id, logits, plait::zeros({}, {.dtype = plait::kFloat64}), options, {});
   EXPECT_EQ(id.item<int>(), 1);

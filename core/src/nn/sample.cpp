@@ -23,8 +23,7 @@ void check_logits(const detail::Call& call, const Tensor& logits, const SampleOp
     if (history.sizes() == logits.sizes()) return;
     call.refuse("history is ", history, " but must have the sizes of logits ", logits);
   }
-  if (options.repetition_penalty != 1 || options.presence_penalty != 0 ||
-      options.frequency_penalty != 0) {
+  if (options.penalizes()) {
     call.refuse("a penalty needs a history; start with int32 zeros in the sizes of logits");
   }
 }

@@ -14,6 +14,10 @@ namespace plait::nn {
 struct SampleOptions {
   /// Throws, in the name of `operation`, if a number is out of its range.
   PLAIT_API void check(const char* operation) const;
+  /// Whether a penalty is set, and so needs the history.
+  bool penalizes() const {
+    return repetition_penalty != 1 || presence_penalty != 0 || frequency_penalty != 0;
+  }
 
   /// 0 takes the likeliest token.
   double temperature = 0;

@@ -49,10 +49,7 @@ Choices::Choices(const nn::SampleOptions& options, const Tensor& logits, const C
   };
   host_draws_ = host_twin(draws_ = make({logits.size(0)}, kFloat64));
   host_ids_ = host_twin(ids_ = make({logits.size(0)}, kInt64));
-  if (options.repetition_penalty != 1 || options.presence_penalty != 0 ||
-      options.frequency_penalty != 0) {
-    options_.history = make(logits.sizes(), kInt32);
-  }
+  if (options.penalizes()) options_.history = make(logits.sizes(), kInt32);
 }
 
 void Choices::start(std::int64_t row, TokenIds prompt, std::optional<std::uint64_t> seed,
